@@ -1,0 +1,242 @@
+"""`load`: paths to a bundle of tables."""
+
+import os
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from streamlens import options as option_types
+from streamlens import tables
+from streamlens.errors import StreamlensError
+from streamlens.findings import Displayed, Evidence, Finding, Incident
+from streamlens.loading.loader import Loader, Window
+from streamlens.loading.recognition import Source
+from streamlens.options import Options, check_names
+from streamlens.scope import Scope
+
+PathLike = str | os.PathLike[str]
+
+
+def load(*paths: PathLike | Sequence[PathLike], **options: Any) -> "Bundle":
+    """Read folders, files, globs, archives or `-` (standard input). `docs/options.md` lists the options."""
+    named = as_paths(paths)
+    if not named:
+        raise StreamlensError("no path was given")
+    return Bundle(*named, **options)
+
+
+def as_paths(paths: Any) -> list[str]:
+    """One path or any nesting of several, as a list of text."""
+    if isinstance(paths, list | tuple):
+        return [path for part in paths for path in as_paths(part)]
+    return [os.fspath(paths) if isinstance(paths, os.PathLike) else str(paths)]
+
+
+class _Table:
+    """A public table, built when first asked for."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, bundle: "Bundle", owner: type | None = None) -> pl.DataFrame:
+        if bundle is None:
+            return self  # type: ignore[unreachable]
+        vars(bundle)[self._name] = frame = bundle._table(self._name)
+        return frame
+
+
+class Bundle(Displayed):
+    """The tables read from an incident's files, what became of each file, and what had to be assumed.
+
+    Your own polars or pandas frames can stand in for files, or join them: `Bundle(runs=frame)`.
+    """
+
+    runs = _Table()
+    locks = _Table()
+    processes = _Table()
+    deliveries = _Table()
+    quarantines = _Table()
+    store_failures = _Table()
+    breaker = _Table()
+    commit_attempts = _Table()
+    settings = _Table()
+    sources = _Table()
+
+    def __init__(self, *paths: PathLike, **frames_and_options: Any) -> None:
+        given = frames_and_options
+        check_names(given, [*Options.__dataclass_fields__, *tables.REQUIRED], "option or table")
+        self.paths = as_paths(paths)
+        self.options = Options.of(**{name: value for name, value in given.items() if name not in tables.REQUIRED})
+        self._frames = {name: _as_polars(name, value) for name, value in given.items() if name in tables.REQUIRED}
+        self._loader = Loader(self.paths, self._frames, self.options)
+        self.redactor = self._loader.redactor
+        self.assumptions = self.redactor.texts(self._loader.assumptions)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Bundle of {self.sources.height} files: {', '.join(scope.name for scope in self.scopes) or 'no system'}>"
+        )
+
+    def reloaded(self, options: Options) -> "Bundle":
+        """The same input, read under other options."""
+        return Bundle(*self.paths, **self._frames, **options.given())
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        """The installations found."""
+        loader = self._loader
+        rows = {table: self.redactor.frame(frame, keep=["text"]) for table, frame in loader.rows.items()}
+        rotations = [source.member.rotation for source in loader.sources]
+        sources = rows.pop("sources").with_columns(
+            rank=pl.Series([rotation.rank for rotation in rotations], dtype=pl.Int64),
+            current=pl.Series([rotation.current for rotation in rotations], dtype=pl.Boolean),
+        )
+        places = {source: place for place, source in enumerate(loader.sources)}
+        parts = {table: _by_scope(frame) for table, frame in rows.items()}
+        names = self.redactor.texts([files.name for files in loader.scopes])
+        return [
+            Scope(
+                name,
+                files.system,
+                self.options,
+                sources[sorted({places[source] for source in files.own + files.neutral})],
+                {table: scoped[name] for table, scoped in parts.items() if name in scoped},
+                loader,
+                files,
+            )
+            for name, files in zip(names, loader.scopes, strict=True)
+        ]
+
+    @cached_property
+    def schedules(self) -> pl.DataFrame:
+        """Each job's schedule: as stated, or else its usual interval, marked as inferred."""
+        stated = self._table("schedules").filter(pl.any_horizontal(pl.col("interval_s", "cron").is_not_null()))
+        spacing = pl.col("ts").sort().diff().dt.total_microseconds() / 1e6
+        inferred = (
+            self.runs.filter(pl.col("outcome").is_in(["ran", "failed"]))
+            .join(stated, on=["scope", "job"], how="anti")
+            .group_by("scope", "job", "instance", maintain_order=True)
+            .agg(pl.col("name", "project", "file", "line", "log", "text").first(), interval_s=spacing.median())
+            .drop_nulls("interval_s")
+            .with_columns(basis=pl.lit("inferred"))
+        )
+        return pl.concat(
+            [stated.with_columns(pl.col("basis").fill_null("stated")), tables.conform("schedules", inferred)]
+        )
+
+    @property
+    def events(self) -> pl.LazyFrame:
+        """Every line of every log, with its time. Files are read again, one at a time, when it is collected."""
+        from polars.io.plugins import register_io_source
+
+        def frames(
+            columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            for logs in _batches(self._logs):
+                frame = self._events(logs).filter(True if predicate is None else predicate)
+                frame = frame if most is None else frame.head(most)
+                most = None if most is None else most - frame.height
+                yield frame.select(columns or frame.columns)
+                if most == 0:
+                    return
+
+        return register_io_source(frames, schema=tables.SCHEMAS["events"])
+
+    def around(self, what: Finding | Incident | Evidence | datetime | str, margin: str = "30s") -> pl.DataFrame:
+        """The lines of all files from just before to just after a finding, an incident, a quoted line or a time."""
+        if isinstance(what, Finding | Incident):
+            quoted = what.evidence if isinstance(what, Finding) else what.lead.evidence
+            moments = [what.start, what.end, *(item.time for item in quoted)]
+        elif isinstance(what, Evidence):
+            moments = [what.time]
+        else:
+            moments = [Options.of(since=what).window[0] if isinstance(what, str) else what]
+        known = [moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC) for moment in moments if moment]
+        extra = timedelta(seconds=option_types.seconds("margin", margin))
+        if known:
+            return self.during([(min(known) - extra, max(known) + extra)])
+        files = {item.file for item in ([what] if isinstance(what, Evidence) else quoted)}  # they hold no time
+        return self.events.filter(pl.col("file").is_in(files)).collect()
+
+    def during(self, windows: Sequence[Window], where: pl.Expr | None = None) -> pl.DataFrame:
+        """The lines of all files within these spans of time, in time order; only those matching `where`, if given."""
+        spans = self._loader.spans
+        logs = [
+            s
+            for s in self._logs
+            if (span := spans.get(s.name)) and any(a <= span[1] and span[0] <= b for a, b in windows)
+        ]
+        if not logs:
+            return tables.empty("events")
+        inside = pl.any_horizontal(pl.col("ts").is_between(start, end) for start, end in windows)
+        return self._events(logs, windows, inside if where is None else inside & where).sort("ts", "file", "line")
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each recognised file, after unpacking."""
+        found = self._loader.digests()
+        return dict(zip(self.redactor.texts(list(found)), found.values(), strict=True))
+
+    @property
+    def _logs(self) -> list[Source]:
+        return [s for s in self._loader.sources if s.is_log and (s.formats or s.name in self._loader.spans)]
+
+    def _events(
+        self, logs: Sequence[Source], windows: Sequence[Window] | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        rows = self._loader.events(logs, windows).filter(True if where is None else where)
+        hidden = pl.col("private") & self.options.redact
+        text = pl.when(hidden).then(pl.lit("(hidden: this line may hold application data)")).otherwise("text")
+        return self.redactor.frame(rows.with_columns(text=text).drop("private"))
+
+    def _table(self, table: str) -> pl.DataFrame:
+        loader = self._loader
+        rows = loader.rows.get(table, tables.empty(table))
+        if table != "sources":
+            rows = pl.concat([rows, loader.routine(table, loader.sources)]).sort(
+                "ts", "file", "line", maintain_order=True
+            )
+        if table == "runs" and "schedules" in loader.rows:
+            names = (
+                loader.rows["schedules"]
+                .drop_nulls("name")
+                .unique(["scope", "job"])
+                .select("scope", "job", known="name")
+            )
+            rows = rows.join(names, on=["scope", "job"], how="left", maintain_order="left")
+            rows = rows.with_columns(pl.coalesce("name", "known", "job")).drop("known")
+        return self.redactor.frame(rows)
+
+
+def _as_polars(table: str, frame: Any) -> pl.DataFrame:
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    elif type(frame).__module__.startswith("pandas"):
+        frame = pl.from_pandas(frame, include_index=frame.index.name is not None)
+    if not isinstance(frame, pl.DataFrame):
+        raise StreamlensError(f"{table} must be a polars or pandas frame, not {type(frame).__name__}")
+    if lacking := [name for name in tables.REQUIRED[table] if name not in map(str.lower, frame.columns)]:
+        raise StreamlensError(f"the {table} frame needs a column {lacking[0]!r}; it has {', '.join(frame.columns)}")
+    return frame
+
+
+def _by_scope(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    if len(names := rows["scope"].unique()) == 1:
+        return {names[0]: rows}
+    return {str(name): part for (name,), part in rows.partition_by("scope", as_dict=True).items()}
+
+
+def _batches(logs: list[Source]) -> Iterator[list[Source]]:
+    """Logs a few at a time, with the parts of a rotated one together, since they date each other."""
+    batch: list[Source] = []
+    lines = 0
+    for source in logs:
+        if lines > 200_000 and source.member.rotation.log != batch[-1].member.rotation.log:
+            yield batch
+            batch, lines = [], 0
+        batch.append(source)
+        lines += source.lines
+    if batch:
+        yield batch

@@ -1,0 +1,121 @@
+"""Celery beat and RedBeat. A worker's log adds no runs; it shows how long the installation was watched.
+
+[2027-01-03 13:58:59,189: INFO/MainProcess] Scheduler: Sending due task sync-orders (shop.tasks.sync_orders)
+ERROR: Pidfile (/srv/app/celerybeat.pid) already exists.
+"""
+
+import re
+
+import polars as pl
+
+from streamlens.formats.base import SAID, Format, number, per_value, with_said, witness
+from streamlens.patterns import classify, grab, has
+from streamlens.systems import System
+from streamlens.tables import Tables
+
+CELERY = System(
+    "Celery beat",
+    "scheduler_gap",
+    process=r"(?:^|[^a-z]|celery|red)beat(?:$|[^a-z])",
+    catches_up=True,
+    logs_starts=True,
+    advice={
+        "stale_lock": (
+            "Check that no beat is running, then remove its pid file: `rm -- {held_path}`.",
+            "Keep the pid file on a tmpfs such as /run, or in a container start beat with `--pidfile=`.",
+            "The dead instance's Redis lock lasts {expiry}. Lower redbeat_lock_timeout, keeping it above "
+            "beat_max_loop_interval, and stop beat gracefully on deploys.",
+        ),
+        "live_lock": ("Another beat holds the lock. Read its log, and restart it if it is not sending.",),
+        "process_down": (
+            "Find what ended beat, and run it under a supervisor that restarts it.",
+            "Each overdue entry is sent only once on restart: run by hand whatever must not be lost.",
+        ),
+        "stalled": ("Find what froze beat, often a broker connection with no timeout, and alert on a missing send.",),
+    },
+    fetch={
+        "process": "the supervisor's log, or `date; ps -eo pid,ppid,lstart,stat,args` on beat's host",
+        "lock": "the log of every beat instance at DEBUG, or the pid file with a dated `ps`",
+        "runs": "the log of every beat instance at INFO",
+    },
+)
+
+_LOCK_STATES = {
+    "waiting": r"Acquiring lock",
+    "acquired": "Acquired lock",
+    "extended": "Extending lock",
+    "released": "Releasing lock",
+    "blocked": r"Pidfile \(.*\) already exists",
+    "reclaimed": "Stale pidfile exists",
+}
+_LINES = (
+    r"Sending due task |beat: Starting|beat: Shutting down|Stored entry: |lock -> |maxinterval -> |Seems we're already"
+    r"|Schedule changed|" + "|".join(_LOCK_STATES.values())
+)
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+
+
+def _cron(schedule: str) -> str | None:
+    """The legend gives the order of the fields, which changed between releases."""
+    if not (match := re.fullmatch(r"crontab: (\S+ \S+ \S+ \S+ \S+) \(([a-zA-Z/]+)\)", schedule)):
+        return None
+    value = dict(zip(match[2].split("/"), match[1].split(), strict=False))
+    if set(value) != {"m", "h", "dM", "MY", "d"} or "*" not in (value["dM"], value["d"]):  # Celery wants both days
+        return None
+    return " ".join(value[name] for name in ("m", "h", "dM", "MY", "d"))
+
+
+def _parse(lines: pl.DataFrame) -> Tables:
+    lines = with_said(lines)
+    revision, state = pl.col("revision"), pl.col("state")
+    entries = lines.with_columns(
+        job=grab(SAID, r"Sending due task (.+?)(?: \([^()]*\))?\s*$", r"Stored entry: <\w+: (.+?) [\w.]+\("),
+        revision=grab(SAID, r"Stored entry: .*<((?:freq|crontab): [^>]*)>"),
+    ).drop_nulls("job")
+    sent = has(SAID, "Sending due task")
+    runs = entries.with_columns(revision.forward_fill().over("log", "job"), outcome=pl.lit("ran")).filter(sent)
+    schedules = entries.drop_nulls("revision").unique(["log", "job", "revision"], keep="first", maintain_order=True)
+    unit = grab(revision, r"freq: [\d.]+ (second|minute|hour|day)").replace_strict(_UNITS, default=None)
+    schedules = schedules.with_columns(
+        interval_s=number(revision, r"freq: ([\d.]+)") * unit, cron=per_value(schedules["revision"], _cron)
+    )
+    others = lines.filter(~sent)
+    path = grab(SAID, r"Pidfile \((.*)\) already")
+    locks = others.with_columns(
+        state=classify(SAID, _LOCK_STATES),
+        path=path,
+        pid=number(SAID, r"already running\? \(pid: (\d+)").backward_fill(1),
+        guards=pl.lit("scheduler"),
+    ).drop_nulls("state")
+    name = (
+        pl.when(state.is_in(["blocked", "reclaimed"]))
+        .then(pl.lit("beat's pid file"))
+        .otherwise(pl.lit("RedBeat's lock"))
+    )
+    events = {"start": "beat: Starting", "stop": "beat: Shutting down", "reconfigured": "Schedule changed"}
+    settings = others.with_columns(
+        name=classify(SAID, {"lock_expiry_s": "lock -> ", "lock_poll_s": "maxinterval -> "}),
+        value=number(SAID, r"\(([\d.]+)s\)"),
+        basis=pl.lit("stated"),
+    )
+    return {
+        "runs": runs,
+        "schedules": schedules,
+        "locks": locks.with_columns(lock=name),
+        "processes": others.with_columns(event=classify(SAID, events)).drop_nulls("event"),
+        "settings": settings.drop_nulls(["name", "value"]),
+    }
+
+
+_WORKER = r"Task \S+\[[0-9a-f-]{36}\] (?:received|succeeded)|Received task: |celery@\S+ (?:ready|v\d)"
+
+FORMATS = (
+    Format(
+        "celery beat",
+        CELERY,
+        _parse,
+        signature=r"Sending due task |beat: Starting|beat: Acquiring lock|celery beat v\d|Pidfile \(.*beat.*\) already",
+        wanted=_LINES,
+    ),
+    witness("celery worker", CELERY, _WORKER),
+)

@@ -1,0 +1,138 @@
+"""Files and frames that already have a table's columns, from a system that streamlens does not know.
+
+ts,job
+2026-03-02T09:00:00Z,backup
+"""
+
+from functools import partial
+
+import polars as pl
+
+from streamlens.formats.base import MESSAGE, TEXT_LINE, Format, as_table, fields_of
+from streamlens.patterns import has
+from streamlens.sources import stamps
+from streamlens.systems import System
+from streamlens.tables import ROUTINE_MS, TEXT, Tables
+
+SCHEDULER = System(
+    "scheduler",
+    "scheduler_gap",
+    advice={
+        "stale_lock": ("Check that its holder is gone, then remove the lock. Make the guard test the holder's pid.",),
+        "live_lock": ("Find out why the lock's holder does not finish. Do not remove the lock while it lives.",),
+        "overrun": ("Shorten the job, give it a timeout, or lengthen its interval.",),
+        "process_down": ("Find what stopped the scheduler, and run it under a supervisor that restarts it.",),
+        "stalled": ("Find what froze the scheduler or its host, and alert on a missing heartbeat.",),
+        "backoff": ("Fix the failing call, and cap the wait between tries.",),
+    },
+    fetch={
+        "process": "the scheduler's starts and stops, as a `processes` table or a journal",
+        "lock": "the lock and its holder, as a `locks` table, with a dated `ps`",
+        "runs": "the runs, as a `runs` table",
+    },
+)
+QUEUE = System(
+    "queue",
+    "quarantine",
+    advice={
+        "store_failure": ("Release {streams}, and stop counting the store's failures against the work.",),
+        "lease_loss": ("Lengthen the lease or shorten the handler, then release {streams}.",),
+        "worker_crash": ("Find what ends the worker, then release {streams}.",),
+        **dict.fromkeys(
+            ["handler_error", "handler_error_early", "non_retryable"], ("Fix the error, then release {streams}.",)
+        ),
+    },
+    fetch={"attempts": "each attempt and how it ended, as `deliveries` and `store_failures` tables"},
+)
+DATABASE = System(
+    "database",
+    "commit_budget",
+    advice={
+        "retried_past_budget": ("Bound retries by one clock for the whole commit, not by a count.",),
+        "waited_past_budget": ("Find what held the lock, and give waits a timeout inside the budget.",),
+        "abandoned_partial": ("Reconcile the half-landed requests; they are not safe to retry.",),
+        "unsafe_replay": ("Look in {subject} for records written twice.",),
+    },
+    fetch={"timing": "each attempt's `duration_ms`", "budget": "a budget: pass --budget, or add `budget_ms`"},
+)
+
+SYSTEMS = {"runs": SCHEDULER, "deliveries": QUEUE, "quarantines": QUEUE, "commit_attempts": DATABASE}
+
+# What tells one table from another. The first that a file satisfies is taken.
+COLUMNS = {
+    "commit_attempts": ("ts", "commit_id", "outcome"),
+    "runs": ("ts", "job"),
+    "schedules": ("job",),
+    "deliveries": ("ts", "stream", "event"),
+    "quarantines": ("ts", "stream"),
+    "store_failures": ("ts", "error", "costs_strike"),
+    "breaker": ("ts", "failures_total"),
+    "locks": ("ts", "lock", "state"),
+    "processes": ("ts", "event", "pid"),
+    "settings": ("name", "value", "basis"),
+}
+
+_RUN_WORDS = {
+    **dict.fromkeys(["error", "failure", "fail"], "failed"),
+    **dict.fromkeys(["skipped", "skip", "cancelled", "canceled"], "missed"),
+    **{word: word for word in ("failed", "errored", "blocked", "overlapped", "missed", "paused", "resumed", "removed")},
+}
+_COMMIT_WORDS = {
+    **dict.fromkeys(["retry_now", "busy", "try_again", "retry"], "conflict"),
+    **dict.fromkeys(["ok", "success"], "committed"),
+    **{word: word for word in ("committed", "conflict", "abandoned", "exhausted", "error", "shed", "waiting")},
+}
+
+COMMIT_ROUTINE = (
+    has(TEXT_LINE, r'"attempt": ?1[,}]')
+    & has(TEXT_LINE, r'"outcome": ?"committed"')
+    & has(TEXT_LINE, rf'"duration_ms": ?\d{{1,{len(str(ROUTINE_MS - 1))}}}[.,}}]')
+    & ~has(TEXT_LINE, r'"link": ?[1-9]')
+    & TEXT_LINE.str.ends_with("}")
+)
+
+
+def parse_commits(lines: pl.DataFrame) -> Tables:
+    """Commit attempts. An error that took no time is a write that was turned away."""
+    outcome = pl.col("outcome").str.to_lowercase().replace_strict(_COMMIT_WORDS, default="error")
+    shed = (outcome == "error") & (pl.col("duration_ms") == 0)
+    rows = as_table("commit_attempts", lines).with_columns(
+        outcome=pl.when(shed).then(pl.lit("shed")).when(pl.col("outcome").is_not_null()).then(outcome),
+        origin=pl.col("origin").str.to_lowercase(),
+    )
+    return {"commit_attempts": rows}
+
+
+def parse(table: str, lines: pl.DataFrame) -> Tables:
+    """Rows of any table, with its words in any letter case."""
+    if table == "commit_attempts":
+        return parse_commits(lines)
+    rows = as_table(table, lines)
+    worded = [name for name in ("outcome", "event", "state", "kind", "basis") if name in fields_of(table)]
+    rows = rows.with_columns(pl.col(name).str.to_lowercase() for name in worded)
+    if table == "runs":
+        rows = rows.with_columns(pl.col("outcome").replace_strict(_RUN_WORDS, default="ran"))
+    if table == "processes":
+        rows = rows.with_columns(pl.col("own").fill_null(True))
+    return {table: rows}
+
+
+def table_format(table: str, columns: tuple[str, ...] = ()) -> Format:
+    """The format of one plain table."""
+    return Format(
+        f"{table} table",
+        SYSTEMS.get(table),
+        partial(parse, table),
+        role="log" if table in SYSTEMS else "aside",
+        columns=columns,
+        fields={"ts": TEXT, **fields_of(table)},
+        fallback=True,
+        stamp=stamps.json_value(MESSAGE, "ts"),
+    )
+
+
+FORMATS = (
+    *(table_format(table, columns) for table, columns in COLUMNS.items() if table != "schedules"),
+    table_format("schedules", ("job", "interval_s")),
+    table_format("schedules", ("job", "cron")),
+)

@@ -1,0 +1,287 @@
+"""PostgreSQL's log as stderr with any prefix, csvlog or jsonlog, and pgbench's transaction log.
+
+2027-01-03 14:04:14.452 UTC [9924] app@shop LOG:  process 9924 acquired ShareLock on transaction 733 after 17998.650 ms
+0 30 14607924 0 1798985053 805023 90
+"""
+
+import polars as pl
+
+from streamlens.formats.base import MESSAGE, SAID, TEXT_LINE, Format, decoded, number, witness
+from streamlens.patterns import classify, grab, groups, has
+from streamlens.sources import stamps
+from streamlens.sources.fields import csv_fields, csv_records
+from streamlens.systems import System
+from streamlens.tables import ROUTINE_MS, TEXT, Tables
+
+_HOLDER = "Find what backend {holder} was doing in its open transaction; the log names it by pid alone."
+_IDLE = "Keep transactions short, and set idle_in_transaction_session_timeout."
+
+POSTGRES = System(
+    "PostgreSQL",
+    "commit_budget",
+    advice={
+        "retried_past_budget": (
+            "Bound the client's retries by elapsed time, not by a count, and add backoff with jitter.",
+            "Find the writer that keeps changing these rows of {subject}, and batch or queue its updates.",
+        ),
+        "waited_past_budget": (_HOLDER, "Set lock_timeout inside the budget, so that a waiter fails instead.", _IDLE),
+        "abandoned_at_budget": ("Nothing was written, so these transactions are safe to retry.", _HOLDER, _IDLE),
+        "wedged": (_HOLDER, "If it still waits, pg_blocking_pids names the backend to end.", _IDLE),
+    },
+    fetch={
+        "timing": "the log with log_lock_waits on, or the client's own timing of each transaction",
+        "budget": "a budget, since PostgreSQL states none: pass one, such as --budget 5s",
+    },
+)
+
+_SEVERITY = "LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?"
+_PARTS = "DETAIL|HINT|CONTEXT|STATEMENT|QUERY|LOCATION"
+_KINDS = {
+    "conflict": "could not serialize access|^deadlock detected|^40001|^40P01",
+    "waiting": r"^process \d+ (?:still waiting|avoided deadlock) for",
+    "acquired": r"^process \d+ acquired ",
+    "abandoned": "canceling statement due to lock timeout|^55P03 .*(?:timeout|Zeit)",
+    "timeout": "canceling statement due to statement timeout",
+    "error": "canceling statement|terminating connection|connection to client lost",
+    "slow": r"^duration: [\d.]+ ms",
+    "start": "ready to accept connections",
+}
+_WANTED = (
+    "could not serialize|deadlock|still waiting for| acquired |canceling statement|terminating connection"
+    rf'|connection to client lost|duration: \d{{{len(str(ROUTINE_MS))}}}|ready to accept conn|[,"](?:40001|40P01|55P03)[,"]'
+)
+_FOLLOW = 12  # lines of detail and statement that are read below a record
+_NAME = r'(?:"[^"]+"|[\w$]+)'
+_TABLE = rf"\s+(?:only\s+)?(?:{_NAME}\.)?({_NAME})"
+_WRITE = r"(?i)^\s*(?:/\*.*?\*/\s*)?(?:insert|update|delete|merge|commit|end|with\b(?s:.*)\b(?:insert|update|delete))\b"
+_COLUMNS = ["pid", "database", "user", "vxid", "code", "said", "detail", "context", "statement"]
+
+
+def _parse_stderr(lines: pl.DataFrame) -> Tables:
+    """DETAIL, CONTEXT and STATEMENT lines belong to their backend's last record; unlabelled lines continue those."""
+    label, prefix, rest = pl.col("label"), pl.col("prefix"), pl.col("rest")
+    text = MESSAGE.str.replace(r"^\[[0-9]+(?:-[0-9]+)?\] ", "").str.replace_all("#011", "\t", literal=True)
+    labelled = rf"^(?P<prefix>(?:[^\t].*?[^A-Z])??)(?P<label>{_SEVERITY}|{_PARTS}): +(?P<rest>.*)"
+    lines = lines.with_columns(groups(text, labelled), continued=text)
+    pid = number(
+        prefix, r"\[(?:\w+\.)?(\d+)(?:-\d+)?\]", r"\b(?:pid|p)[=:](\d+)", r"\b[0-9a-f]{8}\.([0-9]+)\b", r" (\d{2,7}) "
+    )
+    lines = lines.with_columns(
+        pid=pl.coalesce("pid", pl.when(label.is_not_null()).then(pid.cast(pl.Int64).fill_null(0))).forward_fill()
+    ).with_row_index()
+    backend = ["file", "pid"]
+    lines = lines.with_columns(
+        record=pl.when(has(label, f"^(?:{_SEVERITY})")).then("index").forward_fill().over(backend),
+        part=label.forward_fill().over(backend),
+        rest=rest.fill_null(pl.col("continued")),
+    )
+
+    def part(pattern: str) -> pl.Expr:
+        return rest.filter(has(pl.col("part"), pattern)).str.join("\n")
+
+    near = pl.col("line") - pl.col("line").gather("record") <= 2 * _FOLLOW
+    parts = (
+        lines.filter(near)
+        .group_by(index="record")
+        .agg(
+            said=part(f"^(?:{_SEVERITY})"), detail=part("DETAIL"), context=part("CONTEXT"), statement=part("STATEMENT")
+        )
+    )
+    records = lines.join(parts, on="index", maintain_order="left").with_columns(
+        database=grab(prefix, r"\b(?:db|dbname|database|d)[=:]([\w-]+)", r"@([\w-]+)"),
+        user=grab(prefix, r"\buser=([\w.-]+)", r"([\w.-]+)@"),
+        vxid=grab(prefix, r"(?:^|[ =\[:])(\d+/\d+)\b"),
+        code=grab(pl.concat_str(prefix, SAID.str.head(6)), r"\b(40001|40P01|55P03)\b[^\]]"),
+        said=SAID.str.replace(r"^[0-9A-Z]{5}: ", ""),
+    )
+    return _tables(records)
+
+
+def _parse_csv(lines: pl.DataFrame) -> Tables:
+    records = csv_records(lines, "message", ",").filter("stamped")
+    places = dict(zip(_COLUMNS, (3, 2, 1, 9, 12, 13, 14, 18, 19), strict=True))
+    return _tables(records.with_columns(csv_fields(records["message"], ",", places)))
+
+
+def _parse_json(lines: pl.DataFrame) -> Tables:
+    """jsonlog, or csvlog's columns nested under `record`, as CloudNativePG writes them."""
+    own = ["pid", "dbname", "user", "vxid", "state_code", "message", "detail", "context", "statement"]
+    nested = [
+        "process_id",
+        "database_name",
+        "user_name",
+        "virtual_transaction_id",
+        "sql_state_code",
+        *own[5:8],
+        "query",
+    ]
+    lines = decoded(lines, {"record": TEXT}).with_columns(record=pl.coalesce("record", MESSAGE))
+    fields = decoded(lines, dict.fromkeys([*own, *nested], TEXT), "record")
+    either = {name: pl.coalesce(one, other) for name, one, other in zip(_COLUMNS, own, nested, strict=True)}
+    return _tables(fields.with_columns(**either))
+
+
+def _tables(records: pl.DataFrame) -> Tables:
+    kind, statement = pl.col("kind"), pl.col("statement")
+    records = records.with_columns(
+        kind=pl.coalesce(classify(SAID, _KINDS), classify(pl.col("code") + " " + SAID, _KINDS)),
+        statement=pl.coalesce(grab(SAID, r"(?s)^duration: .*? ms +(?:statement|execute [^:]*): (.*)"), statement),
+        duration_ms=number(SAID, r"(?:after|^duration:) ([\d.]+) ms"),
+        thread=pl.coalesce(grab(SAID, r"^process (\d+)"), pl.col("pid").cast(pl.String)),
+    ).drop_nulls("kind")
+    written = grab(
+        statement,
+        rf"(?i)\b(?:insert\s+into|delete\s+from|merge\s+into){_TABLE}",
+        rf"(?i)\bupdate{_TABLE}\s+(?:\w+\s+){{0,2}}?set\b",
+    )
+    touched = grab(statement, rf"(?i)\b(?:table(?: if exists)?|truncate|lock|from){_TABLE}")
+    records = records.with_columns(
+        table=pl.coalesce(grab(pl.col("context"), r'relation "([^"]+)"'), written, touched).str.strip_chars('"'),
+        holder=grab(pl.col("detail"), r"holding the lock: ([\d, ]*\d)"),
+        key=grab(pl.col("context"), r"(tuple \(\d+,\d+\))"),
+        link=0,
+    ).sort("ts", maintain_order=True)
+    waits = _waits(records.filter(kind != "start"))
+    return {
+        "commit_attempts": pl.concat([waits, _storms(records.filter(kind == "conflict"))], how="diagonal_relaxed"),
+        "processes": records.filter(kind == "start").with_columns(event=kind),
+    }
+
+
+def _waits(records: pl.DataFrame) -> pl.DataFrame:
+    """Each statement that waited for locks: its sightings and its end. A slow write that logged no wait is one too."""
+    kind, ts, statement = pl.col("kind"), pl.col("ts"), pl.col("statement")
+    backend = ["log", "thread"]
+    began = ts - pl.duration(microseconds=pl.col("duration_ms") * 1000)
+
+    def before(column: pl.Expr) -> pl.Expr:
+        return column.shift().over(backend)
+
+    is_wait = kind.is_in(["waiting", "acquired"])
+    same_statement = statement.eq_missing(before(statement)) | (statement.fill_null("") == "")
+    overlaps = ((began - before(ts)).dt.total_milliseconds() < 1000).fill_null(True)
+    continues = (
+        pl.when(before(kind) == "waiting")
+        .then(~is_wait | overlaps)
+        .otherwise(
+            (before(kind) == "acquired") & kind.is_in(["waiting", "acquired", "slow"]) & overlaps & same_statement
+        )
+        .fill_null(False)
+    )
+    records = records.with_columns(continues=continues)
+    opens = is_wait | (kind == "abandoned") | ((kind == "slow") & has(statement, _WRITE))
+    records = records.filter(pl.col("continues") | opens).with_columns(
+        commit_id=pl.format("{} backend {} wait {}", "log", "thread", (~pl.col("continues")).cum_sum().over(backend))
+    )
+    outcome = {"acquired": "committed", "timeout": "abandoned", "conflict": "error"}
+    rows = records.filter(~(pl.col("continues") & (kind == "slow"))).with_columns(
+        outcome=kind.replace(outcome), basis=pl.lit("total")
+    )
+    # A waiter that never logs again may still be seen in a later wait queue.
+    queued = (
+        records.select(
+            "file", "line", "text", "log", "ts", thread=grab(pl.col("detail"), r"queue: ([\d, ]*\d)").str.split(", ")
+        )
+        .explode("thread")
+        .drop_nulls(["ts", "thread"])
+        .join_asof(
+            rows.drop_nulls("ts").select(*backend, "ts", "commit_id", "outcome", "basis", seen="line"),
+            on="ts",
+            by=backend,
+            check_sortedness=False,
+        )
+        .filter(pl.col("outcome") == "waiting", pl.col("seen") != pl.col("line"))
+    )
+    return pl.concat([rows, queued], how="diagonal_relaxed")
+
+
+def _storms(failures: pl.DataFrame) -> pl.DataFrame:
+    """The server does not link retries. One backend failing one statement in close succession is taken for one commit."""
+    statement = pl.col("statement")
+    backend = ["log", "thread"]
+    pause = pl.col("ts").diff().over(backend).dt.total_milliseconds()
+    step = number(pl.col("vxid"), r"/(\d+)").diff().over(backend)
+    # With parameters, the same text need not be the same transaction, so only a very short pause will do.
+    longest_pause = pl.when(has(statement, r"\$\d") & step.is_null()).then(1000).otherwise(4000)
+    retry = statement.eq_missing(statement.shift().over(backend)) & (pause <= longest_pause) & (step.fill_null(1) <= 3)
+    return (
+        failures.with_columns(turn=(~retry.fill_null(False)))
+        .with_columns(pl.col("turn").cum_sum().over(backend))
+        .with_columns(
+            commit_id=pl.format("{} backend {} try {}", "log", "thread", "turn"),
+            attempt=pl.int_range(1, pl.len() + 1).over(*backend, "turn"),
+            outcome=pl.lit("conflict"),
+            basis=pl.lit("sighting"),
+        )
+    )
+
+
+_PGBENCH = r"^(?P<client>\d+) (?P<serial>\d+) (?P<micros>\d+) \d+ (?P<seconds>\d{10}) (?P<part>\d{1,6})(?: \d+)*?(?: (?P<retries>\d+))?\s*$"
+
+
+def _parse_pgbench(lines: pl.DataFrame) -> Tables:
+    rows = lines.with_columns(groups(MESSAGE, _PGBENCH)).with_columns(
+        commit_id=pl.format("{} client {} transaction {}", "log", "client", "serial"),
+        outcome=pl.lit("committed"),
+        attempt=pl.col("retries").cast(pl.Int64, strict=False).fill_null(0) + 1,
+        duration_ms=pl.col("micros").cast(pl.Float64, strict=False) / 1000,
+        basis=pl.lit("client"),
+    )
+    return {"commit_attempts": rows.filter(~has(MESSAGE, "failed|skipped|serialization|deadlock"))}
+
+
+def _zoned(stamp: pl.Expr, session: pl.Expr, session_start: pl.Expr) -> pl.Expr:
+    """A session's id begins with its start as an epoch, which settles a zone such as CST."""
+    local = session_start.str.head(19).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False).dt.epoch("s")
+    minutes = (local - session.str.head(8).str.to_integer(base=16, strict=False)) // 60
+    hours, rest = ((part.cast(pl.String).str.zfill(2)) for part in (minutes.abs() // 60, minutes.abs() % 60))
+    sign = pl.when(minutes < 0).then(pl.lit("-")).otherwise(pl.lit("+"))
+    return pl.coalesce(pl.concat_str(stamp.str.extract(r"^(\S+ \S+)"), sign, hours, rest), stamp)
+
+
+_csv_head = MESSAGE.str.extract_groups(r"^(20[^,]+),.*?,([0-9a-f]{8})\.[0-9a-f]+,[0-9]+,[^,]*,(20[^,]+),").struct
+_CONTINUES = ~has(TEXT_LINE, rf"(?:{_SEVERITY}|{_PARTS}): |,(?:{_SEVERITY}),")
+
+FORMATS = (
+    Format(
+        "postgresql",
+        POSTGRES,
+        _parse_stderr,
+        signature=r"LOG:  [^ ]|STATEMENT:  |ERROR:  [a-z]|FATAL:  [a-z]|LOG: (?:duration:|statement:|process \d)"
+        "|ERROR: (?:could not serialize|deadlock detected|canceling statement)",
+        wanted=_WANTED,
+        follow=_FOLLOW,
+        private=_CONTINUES,  # the rest of a statement, where a literal cannot be told from its context
+    ),
+    Format(
+        "postgresql csvlog",
+        POSTGRES,
+        _parse_csv,
+        signature=r",(?:LOG|ERROR|FATAL),[0-9A-Z]{5},",
+        wanted=_WANTED,
+        follow=3 * _FOLLOW,
+        stamp=_zoned(*(_csv_head.field(str(group)) for group in (1, 2, 3))),
+        private=_CONTINUES,
+    ),
+    Format(
+        "postgresql jsonlog",
+        POSTGRES,
+        _parse_json,
+        signature='"error_severity"',
+        wanted=_WANTED,
+        stamp=_zoned(
+            *(stamps.json_value(MESSAGE, k) for k in ("timestamp|log_time", "session_id", r"session_start\w*"))
+        ),
+    ),
+    Format(
+        "pgbench",
+        POSTGRES,
+        _parse_pgbench,
+        signature=r"(?:^| )\d+ \d+ \d+ \d+ \d{10} \d+",
+        fallback=True,
+        routine=has(TEXT_LINE, rf"^\d+ \d+ \d{{1,{len(str(ROUTINE_MS - 1)) + 3}}} "),
+        routine_table="commit_attempts",
+        stamp=grab(MESSAGE, r" (\d{10}) \d") + grab(MESSAGE, r" \d{10} (\d+)").str.zfill(6),
+    ),
+    witness("pgbench summary", POSTGRES, r"pgbench \(\d"),
+)

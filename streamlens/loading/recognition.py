@@ -1,0 +1,89 @@
+"""Recognise documents and tables. Logs are recognised as their lines are sifted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from streamlens.errors import Unreadable
+from streamlens.formats.base import Format
+from streamlens.sources import records
+from streamlens.sources.discovery import Discovery
+from streamlens.sources.members import HEAD_BYTES, Member, decode
+from streamlens.sources.wrappers import is_json_wrapped
+
+_LARGEST_DOCUMENT = 2**26
+
+
+@dataclass(eq=False)
+class Source:
+    """A member, and what has been learnt of it."""
+
+    member: Member
+    formats: list[Format] = field(default_factory=list)
+    records: pl.DataFrame | None = None
+    """The rows of a document or table. A log has none: it is read again when more of it is needed."""
+    settled: bool = False
+    """No other format is looked for in its lines."""
+    fallback: Format | None = None
+    json_wrapped: bool = False
+    lines: int = 0
+    routine: int = 0
+
+    @property
+    def name(self) -> str:
+        """As evidence cites it."""
+        return self.member.name
+
+    @property
+    def is_log(self) -> bool:
+        """Whether it is read by the line."""
+        return self.records is None and not self.member.skipped and self.member.opener is not None
+
+
+def recognise(member: Member, formats: Sequence[Format], discovery: Discovery) -> Source:
+    """The member as a document or table if it is one, and otherwise as a log yet to be read."""
+    source = Source(member, json_wrapped=is_json_wrapped(member.head))
+    if not member.skipped and not source.json_wrapped and member.opener:
+        try:
+            _ = _as_document(source, formats) or _as_table(source, formats, discovery)
+        except Unreadable as error:
+            member.problem, member.opener = str(error), None
+    return source
+
+
+def _as_document(source: Source, formats: Sequence[Format]) -> bool:
+    member = source.member
+    text = member.opening
+    # Only indented JSON, a process listing or a crontab is ever both large and a document.
+    large = len(member.head) == HEAD_BYTES
+    if member.head.startswith((b"PAR1", b"SQLite")):
+        return False
+    if large and member.size < _LARGEST_DOCUMENT and text.lstrip().startswith("{\n"):
+        text, large = decode(member.whole()), False
+    for found in formats:
+        if found.document and (rows := found.document(member.name, text)) is not None:
+            if large:
+                text = decode(member.whole())
+                rows = found.document(member.name, text) or []
+            source.formats, source.records = [found], records.from_rows(rows)
+            source.lines = len(text.removesuffix("\n").split("\n"))
+            return True
+    return False
+
+
+def _as_table(source: Source, formats: Sequence[Format], discovery: Discovery) -> bool:
+    member = source.member
+    for layout in records.layouts(member, discovery):
+        found = next((f for f in formats if f.columns and layout.holds(f.columns)), None)
+        if found and layout.read:
+            source.formats, source.records = [found], layout.read(found.fields)
+            source.lines = source.records.select(pl.max_horizontal(pl.col("line").max(), pl.len())).item()
+            return True
+        if found and found.fallback:
+            source.fallback = found
+        elif found:
+            source.formats, source.settled = [found], True
+    if member.head.startswith((b"PAR1", b"SQLite")) or records.is_json_document(member):
+        member.opener = None  # not a log, though it may quote one
+    return False

@@ -1,0 +1,59 @@
+"""One installation's rows, as the diagnoses see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from streamlens import tables, words
+from streamlens.loading.loader import Loader
+from streamlens.loading.scopes import Grouping
+from streamlens.options import Options
+from streamlens.patterns import any_of
+from streamlens.redaction import STAND_IN
+from streamlens.systems import System
+
+
+@dataclass(eq=False)
+class Scope:
+    """The files that may explain each other.
+
+    Every column is redacted but `text`, which is redacted only for the few rows that become evidence.
+    """
+
+    name: str
+    system: System
+    options: Options
+    sources: pl.DataFrame
+    """Its rows of the `sources` table, with each file's `rank` in its rotation and whether it is the `current` one."""
+    _rows: tables.Tables
+    _loader: Loader
+    _files: Grouping
+
+    def __getitem__(self, table: str) -> pl.DataFrame:
+        """The table without its routine rows."""
+        return self._rows[table] if table in self._rows else tables.empty(table)
+
+    def recall(
+        self, table: str, mentions: Sequence[str] = (), during: Sequence[tuple[float, float]] = ()
+    ) -> pl.DataFrame:
+        """Routine rows, read again: at least those that mention these names or lie in these times; with neither, all."""
+        if any(STAND_IN.search(name) or "~" in name for name in mentions):  # the files hold the real names
+            mentions = during = ()
+        windows = [(words.instant(start), words.instant(end)) for start, end in during]
+        rows = self._loader.routine(table, self._files.own, any_of(mentions), windows)
+        return self._loader.redactor.frame(rows.filter(pl.col("scope") == self._files.name), keep=["text"])
+
+    def setting(self, name: str) -> float | None:
+        """The last stated value of a setting, or the system's default."""
+        stated = self["settings"].filter(pl.col("name") == name)["value"]
+        return stated[-1] if len(stated) else self.system.defaults.get(name)
+
+    @property
+    def lists_quarantines(self) -> bool:
+        """Whether the store's own list is among the files."""
+        return any(found.role == "store" for source in self._files.own for found in source.formats)
+
+    def has_routine(self, table: str) -> bool:
+        """Whether routine lines of this table were seen, so that its silence means something."""
+        return any(s.routine and any(found.routine_table == table for found in s.formats) for s in self._files.own)

@@ -1,0 +1,1 @@
+"""Paths to numbered, dated lines. Nothing here knows a system."""

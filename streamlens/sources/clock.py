@@ -1,0 +1,280 @@
+"""Give every line a UTC time, taking what its stamp lacks from the bundle. The analyst's clock and zone play no part."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from streamlens import words
+from streamlens.options import Options
+from streamlens.sources import stamps
+from streamlens.sources.members import Member
+from streamlens.sources.nearness import Folder, Neighbours, in_line
+from streamlens.sources.rotation import date_in
+from streamlens.sources.stamps import NO_DATE, NO_YEAR, WHOLE
+
+DAY = timedelta(days=1)
+_wall, _offset, _lacks, _file = pl.col("wall"), pl.col("offset"), pl.col("lacks"), pl.col("file")
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A file whose stamps are whole, and so can speak for its neighbours."""
+
+    file: str
+    system: str | None
+    first: datetime
+    last: datetime
+    zone: tzinfo | None
+    """The host's own zone, where the file shows it."""
+
+
+def read_stamps(lines: pl.DataFrame) -> pl.DataFrame:
+    """Read each line's `stamp`, completed by its `reference`: a second stamp of the same moment, such as a collector's."""
+    frame = lines.hstack(stamps.read(lines.select(pl.coalesce("stamp", "reference")).to_series()))
+    references = lines.select(pl.when(pl.col("stamp").is_not_null()).then("reference")).to_series()
+    if references.null_count() < len(references):
+        frame = _with_reference(frame, stamps.read(references))
+    return frame.drop("stamp", "reference")
+
+
+def _with_reference(frame: pl.DataFrame, reference: pl.DataFrame) -> pl.DataFrame:
+    wall, offset, lacks = (pl.col(f"other_{name}") for name in ("wall", "offset", "lacks"))
+    utc = wall - pl.duration(seconds=offset.fill_null(0))
+    days = ((utc - _wall).dt.total_seconds() / 86_400).round()
+    swap = (pl.col("day_first") - wall).abs() < (_wall - wall).abs()
+    ahead = (_wall - utc).dt.total_seconds()
+    quarter = (ahead / 900).round() * 900
+    agrees = offset.is_not_null() & ((ahead - quarter).abs() < 120) & (quarter.abs() <= 14 * 3600)
+    dated = (_lacks == NO_DATE) & (lacks < NO_DATE)
+    replaced = _wall.is_null() | ((_lacks == NO_YEAR) & (lacks == WHOLE))
+    return (
+        frame.hstack(reference.select(pl.col("wall", "offset", "lacks").name.prefix("other_")))
+        .with_columns(
+            wall=pl.when(replaced).then(wall).when(dated).then(_wall + pl.duration(days=days)).otherwise(_wall),
+            lacks=pl.when(replaced | dated).then(lacks).otherwise(_lacks),
+            offset=pl.when(replaced).then(offset).otherwise(_offset),
+        )
+        .with_columns(
+            proves=pl.coalesce("proves", pl.when(lacks == WHOLE).then(swap.cast(pl.Int8) * 2 - 1)),
+            wall=pl.when(swap & (lacks == WHOLE)).then("day_first").otherwise(_wall),
+            day_first=pl.when(wall.is_null() | (lacks != WHOLE)).then("day_first"),
+        )
+        .with_columns(offset=pl.coalesce(_offset, pl.when(agrees).then(quarter).cast(pl.Int32)))
+        .drop("other_wall", "other_offset", "other_lacks")
+    )
+
+
+class Clock:
+    """What the bundle shows about dates and zones, and what had to be assumed."""
+
+    def __init__(
+        self, lines: pl.DataFrame, members: Mapping[str, Member], systems: Mapping[str, str | None], options: Options
+    ) -> None:
+        """`lines` are those of `read_stamps`, with `local` true where the stamp is in its host's own zone."""
+        self._members, self._systems, self._options = members, systems, options
+        self._assumed: dict[str, dict[str, None]] = defaultdict(dict)
+        self._found: dict[tuple[Folder, str | None], Witness | None] = {}
+        self.zone_basis: dict[str, str] = {}
+        """For each file whose stamps have no zone: `bundle`, `option` or `assumed`."""
+        shown = pl.col("local") & _offset.is_not_null()
+        spans = (
+            lines.lazy()
+            .filter(_wall.is_not_null(), _lacks == WHOLE, pl.col("day_first").is_null(), _file.is_in(list(systems)))
+            .group_by("file")
+            .agg(_wall.min().alias("first"), _wall.max(), _offset.filter(shown).last(), pl.col("zone").last())
+            .sort("file")
+            .collect()
+        )
+        witnesses = [
+            Witness(file, systems[file], first, last, _zone(offset, zone))
+            for file, first, last, offset, zone in spans.iter_rows()
+        ]
+        self._dates = Neighbours((members[w.file].folder, w) for w in witnesses)
+        self._zones = Neighbours((members[w.file].folder, w) for w in witnesses if w.zone)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """Each assumption, with the files that it was made for."""
+        return [f"{words.listing(list(files))}: {text}" for text, files in self._assumed.items()]
+
+    def resolve(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Add `ts` and `utc_offset_s`. Lines must be in the order of their logs; those with no stamp get no time."""
+        if lines["day_first"].null_count() < lines.height:
+            lines = self._order_dates(lines)
+        for lacking in (NO_YEAR, NO_DATE):
+            if (lines["lacks"] == lacking).any():
+                lines = self._complete_dates(lines, lacking)
+        if lines["offset"].null_count() > lines["wall"].null_count():
+            lines = self._add_zones(lines)
+        ts = (_wall - pl.duration(seconds=_offset)).dt.replace_time_zone("UTC")
+        return lines.with_columns(ts=ts, utc_offset_s=_offset).drop(
+            "wall", "offset", "day_first", "proves", "zone", "lacks"
+        )
+
+    def _assume(self, file: str, text: str) -> None:
+        if file in self._systems:
+            self._assumed[text][file] = None
+
+    def _witness(self, file: str) -> Witness | None:
+        """The nearest file that can date this one: of its own system if possible, and then the latest."""
+        folder, system = key = self._members[file].folder, self._systems.get(file)
+        if key not in self._found:
+            fitting = (
+                [w for place, w in ring if None in (system, w.system) or w.system == system or place == folder]
+                for ring in self._dates.rings(folder)
+            )
+            nearest = next(filter(None, fitting), [])
+            self._found[key] = max(nearest, key=lambda w: (w.system == system, w.last), default=None)
+        return self._found[key]
+
+    def _order_dates(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Settle 03/01 as January or March, for each file as a whole."""
+        day_first, unsettled = [], []
+        other = pl.col("day_first")
+        files = lines.group_by("file", maintain_order=True).agg(
+            pl.col("proves").sum(), _wall.filter(other.is_not_null()).last(), other.drop_nulls().last()
+        )
+        for file, proves, as_month, as_day in files.drop_nulls("day_first").iter_rows():
+            if not proves and (witness := self._witness(file)):
+                fits = [witness.first - 2 * DAY <= moment <= witness.last + 2 * DAY for moment in (as_day, as_month)]
+                if proves := fits[0] - fits[1]:
+                    order = "day" if proves > 0 else "month"
+                    self._assume(file, f"dates are read {order} first, to agree with {witness.file}.")
+            if proves > 0:
+                day_first.append(file)
+            elif not proves:
+                unsettled.append(file)
+                self._members[file].problem = (
+                    f"day and month are ambiguous (a date could be {as_month:%Y-%m-%d} or {as_day:%Y-%m-%d}); "
+                    "save it with dates written year first"
+                )
+        chosen = pl.when(_file.is_in(day_first)).then(pl.coalesce(other, _wall)).otherwise(_wall)
+        return lines.with_columns(wall=pl.when(~_file.is_in(unsettled)).then(chosen))
+
+    def _complete_dates(self, lines: pl.DataFrame, lacking: int) -> pl.DataFrame:
+        """Count the New Years or midnights that each log runs through, then place its end nearest to a witness."""
+        step, new_file = _wall.diff(), _file != _file.shift()
+        midnight = step < pl.when(new_file).then(-DAY / 2).otherwise(-timedelta(minutes=10))
+        turn = (step < -180 * DAY) if lacking == NO_YEAR else midnight
+        partial = (
+            lines.select("file", "family", "wall", "lacks")
+            .with_row_index()
+            .filter(_lacks == lacking, _wall.is_not_null())
+            .with_columns(turns=turn.fill_null(False).cast(pl.Int32).cum_sum().over("family"))
+            .with_columns(turns=pl.col("turns") - pl.col("turns").last().over("family"))
+        )
+        leap_day = ((_wall.dt.month() == 2) & (_wall.dt.day() == 29)).any()
+        logs = partial.group_by("family", maintain_order=True).agg(
+            _file.last(),
+            _wall.last(),
+            (_wall + pl.duration(days="turns")).first().alias("first"),
+            leap_day.alias("leap"),
+        )
+        ends, undated = {}, None
+        for family, file, last, first, leap in logs.iter_rows():
+            named, witness = date_in(file), self._witness(file)
+            anchor = named or (witness and witness.last)
+            part = "year" if lacking == NO_YEAR else "date"
+            if anchor:
+                source = "its name" if named or not witness else witness.file
+                self._assume(file, f"stamps have no {part}; it is taken from {source}.")
+            else:
+                self._assume(file, f"stamps have no {part} and no file shows one, so findings have no start or end.")
+                anchor = undated = undated or last.replace(
+                    year=last.year if leap or lacking == NO_DATE else words.NO_YEAR
+                )
+            ends[family] = _year_near(last, anchor) if lacking == NO_YEAR else _days_to(first, last, anchor)
+        shift = pl.col("family").replace_strict(ends, return_dtype=pl.Int32) + pl.col("turns")
+        if lacking == NO_YEAR:
+            completed = pl.datetime(shift, _wall.dt.month(), 1) + (_wall - _wall.dt.truncate("1mo"))
+        else:
+            completed = _wall + pl.duration(days=shift)
+        return lines.with_columns(
+            lines["wall"].clone().scatter(partial["index"], partial.select(completed).to_series())
+        )
+
+    def _add_zones(self, lines: pl.DataFrame) -> pl.DataFrame:
+        nearby = _offset.forward_fill().backward_fill().over("family")
+        lines = lines.with_columns(offset=pl.when(_wall.is_not_null()).then(nearby))
+        naive = lines.select("file", "family", "wall", "offset").with_row_index()
+        naive = naive.filter(_wall.is_not_null(), _offset.is_null())
+        files: dict[tzinfo, list[str]] = defaultdict(list)
+        for file, first, last in naive.group_by("file", maintain_order=True).agg(_wall.min(), end=_wall.max()).rows():
+            files[self._zone_of(file, first, last)].append(file)
+        offsets = lines["offset"].clone()
+        for zone, names in files.items():
+            part = naive.filter(_file.is_in(names))
+            offsets = offsets.scatter(part["index"], _offsets_in(part, zone))
+        return lines.with_columns(offsets)
+
+    def _zone_of(self, file: str, first: datetime, last: datetime) -> tzinfo:
+        folder, general = self._members[file].folder, self._options.zones.get("")
+        given = self._options.zone_by_pattern(file)
+        # A file in another branch of the tree may be from another host, so it ranks below the user's word.
+        fitting = (
+            [
+                w
+                for place, w in ring
+                if (in_line(place, folder) or not general)
+                and (place == folder or (w.first - 2 * DAY <= last and first <= w.last + 2 * DAY))
+            ]
+            for ring in self._zones.rings(folder)
+        )
+        witness = None if given else min(next(filter(None, fitting), []), key=lambda w: w.last - w.first, default=None)
+        if (
+            witness
+            and witness.zone
+            and not (general and general.utcoffset(witness.last) == witness.zone.utcoffset(witness.last))
+        ):
+            zone, basis, why = witness.zone, "bundle", f"as {witness.file} shows"
+        elif chosen := given or general:
+            zone, basis, why = chosen, "option", "as given by tz"
+        else:
+            zone, basis, why = UTC, "assumed", "since nothing shows one (set tz if that is wrong)"
+        self.zone_basis[file] = basis
+        self._assume(file, f"stamps have no zone; read as {zone}, {why}.")
+        return zone
+
+
+def _zone(offset: int | None, name: str | None) -> tzinfo | None:
+    if offset is None:
+        return None
+    return ZoneInfo(name) if name else timezone(timedelta(seconds=offset))
+
+
+def _year_near(last: datetime, anchor: datetime) -> int:
+    """Logs are collected after they are written, so a log ends at most a season past its witness."""
+    ahead = last - anchor.replace(year=words.NO_YEAR_LEAP)
+    return anchor.year - (ahead > 92 * DAY) + (ahead < -274 * DAY)
+
+
+def _days_to(first: datetime, last: datetime, anchor: datetime) -> int:
+    """The shift that brings the log's span onto the anchor, or nearest to it."""
+    days = round((anchor - last) / DAY)
+
+    def distance(shift: int) -> tuple[timedelta, timedelta]:
+        moved = anchor - shift * DAY
+        return max(first - moved, moved - last, timedelta()), abs(last - moved)
+
+    return min((days - 1, days, days + 1), key=distance)
+
+
+def _offsets_in(lines: pl.DataFrame, zone: tzinfo) -> pl.Series:
+    """Offsets from UTC. In the hour that comes twice, lines are in the second once their clock has stepped back."""
+    if (fixed := zone.utcoffset(None)) is not None:
+        return pl.repeat(int(fixed.total_seconds()), lines.height, dtype=pl.Int32, eager=True)
+    quarters = lines.select("family", "wall", quarter=_wall.dt.truncate("15m"))
+    distinct = quarters["quarter"].unique()
+    choices = distinct.to_frame().with_columns(
+        pl.Series(name, [moment.replace(tzinfo=zone, fold=fold).utcoffset() for moment in distinct]).dt.total_seconds()
+        for fold, name in enumerate(["early", "late"])
+    )
+    twice = pl.col("early") > pl.col("late")
+    stepped = (twice & (_wall.diff() < -timedelta(minutes=1))).fill_null(False)
+    second = stepped.cum_max().over("family", _wall.dt.date())
+    joined = quarters.join(choices, on="quarter", how="left", maintain_order="left")
+    return joined.select(pl.when(twice & second).then("late").otherwise("early").cast(pl.Int32)).to_series()

@@ -1,0 +1,46 @@
+"""Which files are parts of one rotated log."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+_PACKING = re.compile(r"(\.(gz|bz2|xz|zst))+$", re.IGNORECASE)
+_NUMBER = re.compile(r"\.(\d{1,3})(?=(\.log|\.txt)?$)")
+_DATE = re.compile(
+    r"(?:-[0-9a-f]{8}(?=-20))?[-_.]?(?<!\d)(20\d\d)-?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])"
+    r"(?:[-T_]?\d\d(?:[-_:]?\d\d){0,4}(?:\.\d{3})?Z?)?(?:(?:-\d+){3})?"
+)
+
+
+@dataclass(frozen=True, order=True)
+class Rotation:
+    """Sorts the parts of a log oldest first."""
+
+    log: str
+    current: bool
+    """False for a part that was rotated away."""
+    rank: int
+    """Counts up to 0 among numbered parts."""
+    day: str
+
+
+def rotation_of(name: str) -> Rotation:
+    """`syslog.2.gz`, `cron-20261214` and `rotated/app-2027-01-03.log` belong to `syslog`, `cron` and `app.log`."""
+    folder, slash, base = _PACKING.sub("", name).rpartition("/")
+    folder = re.sub(r"(^|/)(rotated|old|archived?)/$", r"\1", folder + slash)
+    if date := _DATE.search(base):
+        day = re.sub(r"^-[0-9a-f]{8}(?=-20)", "", date[0])
+        return Rotation(folder + _DATE.sub("", base, count=1).lower(), False, -1000, day)
+    if number := _NUMBER.search(base):
+        return Rotation(folder + _NUMBER.sub("", base).lower(), False, -int(number[1]), "")
+    return Rotation(folder + base.lower(), True, 0, "")
+
+
+def date_in(name: str) -> datetime | None:
+    """Noon of the last date that a path holds."""
+    for year, month, day in reversed(_DATE.findall(name)):
+        try:
+            return datetime(int(year), int(month), int(day), 12)
+        except ValueError:
+            continue
+    return None
