@@ -1,0 +1,161 @@
+"""Each cause of a quarantine, weighed against its ledger of strikes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from streamlens import words
+from streamlens.diagnoses.quarantines.endings import CRASH, HANDLER, LEASE, STORE, Attempt
+from streamlens.diagnoses.quarantines.records import Quarantine
+from streamlens.diagnoses.timeline import Row
+from streamlens.diagnoses.verdict import Answer, Cited, cannot_tell, ruled_out, supported
+from streamlens.systems import System
+
+ENDED = {
+    STORE: "ended in a store failure",
+    LEASE: "outlasted the lease",
+    CRASH: "ended with the worker's death",
+    HANDLER: "ended in the handler's own error",
+}
+_SHOWS = {
+    STORE: "the store fails",
+    LEASE: "the lease is lost",
+    CRASH: "the worker is gone",
+    HANDLER: "the handler fails",
+}
+
+
+@dataclass
+class Case:
+    """One quarantine and its strikes."""
+
+    quarantine: Quarantine
+    system: System
+    attempts: list[Attempt]
+    counted: tuple[float, Row] | None
+    """Store failures that breakers counted meanwhile, beyond those in the logs, and a sample."""
+
+    @cached_property
+    def origins(self) -> list[str | None]:
+        """What ended each attempt, where that is known."""
+        return [attempt.ending.origin if attempt.ending else None for attempt in self.attempts]
+
+    @property
+    def kind(self) -> str:
+        """Why the system says it gave up: `no_progress`, `errors` or `non_retryable`."""
+        kind: str = self.quarantine.row.kind
+        return kind
+
+    def cited(self) -> list[Cited]:
+        """Each attempt and its end; of many, the first and the last few."""
+        found: list[Cited] = []
+        for attempt in self.attempts if len(self.attempts) <= 5 else [*self.attempts[:2], *self.attempts[-3:]]:
+            label = f"attempt {attempt.number + 1}"
+            found.append((attempt.claim, f"{label} begins"))
+            if ending := attempt.ending:
+                found += [
+                    (ending.row, f"{label}: {_SHOWS[ending.origin]}"),
+                    *((row, f"during {label}") for row in ending.also),
+                ]
+        return found
+
+    def tally(self, origin: str) -> str:
+        """`all 4 attempts ended in a store failure`."""
+        number, total = self.origins.count(origin), len(self.attempts)
+        if number == total:
+            return f"{'its one attempt' if total == 1 else 'both attempts' if total == 2 else f'all {total} attempts'} {ENDED[origin]}"
+        return f"{number} of its {total} attempts {ENDED[origin]}"
+
+    def error(self, origin: str) -> str:
+        """The last error text of this origin, in brackets."""
+        rows = [a.ending.row for a in self.attempts if a.ending and a.ending.origin == origin and a.ending.row]
+        texts = [getattr(row, "error", None) or getattr(row, "detail", None) for row in rows]
+        texts += [self.quarantine.stored.stated_reason] if origin == HANDLER and self.quarantine.stored else []
+        return next((f" ({words.cut(text, 120)})" for text in reversed(texts) if text), "")
+
+
+def _unreported(origin: str, case: Case) -> Answer:
+    """A cause of strikes that the handler never reported."""
+    number, total, unknown = case.origins.count(origin), len(case.attempts), case.origins.count(None)
+    if case.kind != "no_progress":
+        return ruled_out("the handler's own error brought the quarantine about")
+    share = number / max(total - case.origins.count(HANDLER), 1)
+    if share >= 0.5:
+        sure = number == total and all(attempt.ending and attempt.ending.sure for attempt in case.attempts)
+        told = case.tally(origin) + (case.error(origin) if origin == STORE else "")
+        told += f"; no log shows what ended {'the other' if unknown == 1 else f'{unknown} others'}" if unknown else ""
+        whole = bool(case.quarantine.strikes) or total > 1
+        return supported(told, *case.cited(), shown=sure and whole, share=share, needs=("attempts",))
+    unexplained = not any(found not in (None, STORE) for found in case.origins)
+    if origin == STORE and case.counted and unknown and unexplained and case.counted[0] >= unknown >= 2:
+        told = f"no log shows how its attempts ended, but a breaker counted {words.count(case.counted[0], 'store failure')} meanwhile"
+        return supported(
+            told, (case.counted[1], "the breaker's count"), *case.cited(), shown=False, needs=("attempts",)
+        )
+    if total and not unknown:
+        return ruled_out(f"only {case.tally(origin)}" if number else f"none of its attempts {ENDED[origin]}")
+    known = total - unknown
+    told = (
+        f"the files show how only {known} of its {total} attempts ended"
+        if known
+        else "the files do not show how any of its attempts ended"
+    )
+    return cannot_tell(
+        "attempts", because=f"{told}, so a store failure, a lost lease and a dead worker all fit", rows=case.cited()
+    )
+
+
+def _inherited(case: Case) -> list[str]:
+    """Strikes that the handler did not earn. They count against it only where one counter holds both kinds."""
+    return (
+        [origin for origin in case.origins if origin not in (None, HANDLER)] if case.system.first_attempt_silent else []
+    )  # type: ignore[misc]
+
+
+def handler_error(case: Case) -> Answer:
+    """The handler failed on every attempt that it was allowed."""
+    if case.kind != "errors":
+        return ruled_out("the system gave up without spending its retries on the handler's errors")
+    if _inherited(case):
+        return ruled_out(f"only {case.tally(HANDLER)}")
+    sure = bool(case.attempts) and all(attempt.ending and attempt.ending.sure for attempt in case.attempts)
+    if sure or not case.system.first_attempt_silent:
+        told = f"the handler failed on each of its {words.count(max(len(case.attempts), 1), 'attempt')}{case.error(HANDLER)}"
+        return supported(told, *case.cited(), shown=True)
+    told = f"the handler failed{case.error(HANDLER)}, though the files do not show that it did on every attempt"
+    return supported(told, *case.cited(), shown=False, needs=("attempts",))
+
+
+def handler_error_early(case: Case) -> Answer:
+    """The handler failed, but strikes of another origin had used up some of its retries."""
+    inherited = _inherited(case)
+    if case.kind != "errors":
+        return ruled_out(
+            "no error of the handler's brought the quarantine about"
+            if case.kind == "no_progress"
+            else "no retry was due"
+        )
+    if not inherited:
+        unsure = None in case.origins and case.system.first_attempt_silent
+        return cannot_tell("attempts") if unsure else ruled_out("every strike was the handler's own")
+    told = f"only {case.tally(HANDLER)}{case.error(HANDLER)}; {case.tally(inherited[0])}, which cut its retries short"
+    sure = any(a.ending and a.ending.sure and a.ending.origin != HANDLER for a in case.attempts)
+    return supported(told, *case.cited(), shown=sure, needs=("attempts",))
+
+
+def non_retryable(case: Case) -> Answer:
+    """The handler said that a retry would not help."""
+    if case.kind != "non_retryable":
+        return ruled_out("no error was marked as non-retryable")
+    told = f"the handler threw an error marked as non-retryable{case.error(HANDLER)}"
+    return supported(told, *case.cited()[-2:], shown=case.quarantine.row.basis != "estimated", needs=("attempts",))
+
+
+CAUSES: dict[str, Callable[[Case], Answer]] = {
+    STORE: partial(_unreported, STORE),
+    LEASE: partial(_unreported, LEASE),
+    CRASH: partial(_unreported, CRASH),
+    HANDLER: handler_error,
+    "handler_error_early": handler_error_early,
+    "non_retryable": non_retryable,
+}

@@ -1,0 +1,71 @@
+"""The traces that an attempt's end leaves, indexed by worker and by time."""
+
+from functools import cached_property
+
+import polars as pl
+
+from streamlens.diagnoses.quarantines.records import Quarantine
+from streamlens.diagnoses.timeline import NEVER, Row, Timeline
+from streamlens.scope import Scope
+
+_LOOK_BACK_S = 1800
+_event = pl.col("event")
+
+
+class Signs:
+    """One scope's deliveries, store failures, restarts and breaker samples."""
+
+    def __init__(self, scope: Scope, quarantines: list[Quarantine]) -> None:
+        self.scope = scope
+        deliveries = scope["deliveries"]
+        times = [one.t for one in quarantines if one.t]
+        if not scope.system.first_attempt_silent and times:  # every attempt is logged then, and most are routine
+            during = [(t - _LOOK_BACK_S, t + _LOOK_BACK_S / 6) for t in times]
+            deliveries = pl.concat([deliveries, scope.recall("deliveries", during=during)])
+        self.deliveries = deliveries
+        named, nameless = deliveries.drop_nulls("stream"), deliveries.filter(pl.col("stream").is_null())
+        self.of_stream = Timeline(named, "stream", "event")
+        self.claims_on = Timeline(named.filter(_event == "claimed"), "log")
+        self.nameless_on = Timeline(nameless, "log", "event")
+        self.nameless = Timeline(nameless, "event")
+        self.errors_by_text = Timeline(nameless.filter(_event == "handler_error"), "detail")
+        self.by_worker = Timeline(named, "log", "pid")
+        failures = scope["store_failures"]
+        self.store_on = Timeline(failures.filter("costs_strike"), "log")
+        self.store = Timeline(failures.filter("costs_strike"))
+        self.any_store = Timeline(failures)
+        lives = scope["processes"].filter("own", _event.is_in(["start", "stop", "exit"]))
+        self.lives_on, self.lives = Timeline(lives, "log"), Timeline(lives)
+        self.lease_s = scope.setting("lease_s") if (scope["settings"]["name"] == "lease_s").any() else None
+
+    @cached_property
+    def workers(self) -> list[tuple[str, int | None]]:
+        """Each log and pid that handled anything."""
+        return self.deliveries.drop_nulls("stream").select("log", "pid").unique(maintain_order=True).rows()
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[float, float]]:
+        """The time that each log covers."""
+        logs = self.scope.sources.drop_nulls("start").group_by("log").agg(pl.col("start").min(), pl.col("end").max())
+        return {log: (start.timestamp(), end.timestamp()) for log, start, end in logs.iter_rows()}
+
+    @cached_property
+    def _counters(self) -> tuple[Timeline, list[tuple[str, str | None]]]:
+        """Each breaker's failures so far. A restart zeroes a counter, so rises are summed instead."""
+        series, total = ["log", "instance"], pl.col("failures_total")
+        samples = self.scope["breaker"].filter(pl.col("guards_store").fill_null(True)).sort("ts", maintain_order=True)
+        rise = pl.when(total.diff() < 0).then(total).otherwise(total.diff()).fill_null(0)
+        samples = samples.with_columns(risen=rise.cum_sum().over(series))
+        return Timeline(samples, *series), samples.select(series).unique(maintain_order=True).rows()
+
+    def counted(self, start: float, end: float) -> tuple[float, Row] | None:
+        """How many store failures the breakers counted over a stretch that their samples span, and a sample."""
+        timeline, series = self._counters
+        rises = []
+        for key in series:
+            before, after = timeline.last(start - 120, start, *key), timeline.first(end, end + 120, *key)
+            after = after or timeline.last(end - 5, NEVER, *key)
+            before = before or timeline.first(start, start + (end - start) / 2, *key)
+            if before and after:
+                rises.append((after.risen - before.risen, after))
+        return (sum(rise for rise, _ in rises), max(rises, key=lambda item: item[0])[1]) if rises else None
