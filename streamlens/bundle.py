@@ -1,6 +1,5 @@
 """`load`: paths to a bundle of tables."""
 
-import os
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -15,24 +14,16 @@ from streamlens.findings import Displayed, Evidence, Finding, Incident
 from streamlens.loading.loader import Loader, Window
 from streamlens.loading.recognition import Source
 from streamlens.options import Options, check_names
+from streamlens.paths import PathLike, Paths, as_paths
 from streamlens.scope import Scope
 
-PathLike = str | os.PathLike[str]
 
-
-def load(*paths: PathLike | Sequence[PathLike], **options: Any) -> "Bundle":
+def load(*paths: Paths, **options: Any) -> "Bundle":
     """Read folders, files, globs, archives or `-` (standard input). `docs/options.md` lists the options."""
     named = as_paths(paths)
     if not named:
         raise StreamlensError("no path was given")
     return Bundle(*named, **options)
-
-
-def as_paths(paths: Any) -> list[str]:
-    """One path or any nesting of several, as a list of text."""
-    if isinstance(paths, list | tuple):
-        return [path for part in paths for path in as_paths(part)]
-    return [os.fspath(paths) if isinstance(paths, os.PathLike) else str(paths)]
 
 
 class _Table:

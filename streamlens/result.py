@@ -1,8 +1,9 @@
 """`diagnose`: a bundle to its findings."""
 
 import json
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,11 +13,12 @@ from typing import Any
 import polars as pl
 
 from streamlens import words
-from streamlens.bundle import Bundle, PathLike, load
+from streamlens.bundle import Bundle, load
 from streamlens.diagnoses import DIAGNOSE
 from streamlens.diagnoses.outcome import Outcome
 from streamlens.findings import CONFIDENCES, DIAGNOSES, Check, Displayed, Finding, Incident
 from streamlens.options import Options
+from streamlens.paths import Paths
 from streamlens.redaction import STAND_IN
 from streamlens.scope import Scope
 from streamlens.version import __version__
@@ -30,7 +32,7 @@ _NEEDS = {
 }
 
 
-def diagnose(bundle: Bundle | PathLike | Sequence[PathLike], **options: Any) -> "Result":
+def diagnose(bundle: Bundle | Paths, **options: Any) -> "Result":
     """Run the three diagnoses. Options given here outrank those given to `load`."""
     if not isinstance(bundle, Bundle):
         return diagnose(load(bundle, **options))
@@ -97,6 +99,17 @@ class Result(Displayed):
             "No incident found" if any(check.status == "clear" for check in self.checks) else "Nothing could be checked"
         )
 
+    @property
+    def shown_options(self) -> dict[str, Any]:
+        """The options that were given, redacted, and with no folder of the analyst's in them."""
+        hide, shown = self.bundle.redactor.texts, self.options.given()
+        if "formats" in shown:
+            shown["formats"] = [os.path.basename(path) for path in shown["formats"]]
+        return {
+            name: value if isinstance(value, bool) else hide(value) if isinstance(value, list) else hide([value])[0]
+            for name, value in shown.items()
+        }
+
     def only(self, diagnosis: str) -> "Result":
         """The part of the result that one diagnosis gave."""
         incidents = [incident for incident in self.incidents if incident.lead.diagnosis == diagnosis]
@@ -105,7 +118,7 @@ class Result(Displayed):
         )
 
     def table(self, name: str) -> pl.DataFrame:
-        """A diagnosis's working: `jobs`, `runs`, `strikes`, `commits` or `budgets`. Empty if it did not run."""
+        """A diagnosis's working: `jobs`, `runs`, `strikes`, `commits`, `attempts` or `budgets`. Empty if it did not run."""
         return pl.concat(self._tables[name]) if self._tables.get(name) else pl.DataFrame()
 
     def to_frame(self) -> pl.DataFrame:
@@ -118,12 +131,11 @@ class Result(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """As it stands in `findings.json`."""
         sources = self.bundle.sources.drop("line", "log").rename({"text": "sample"})
-        paths_free = {name: value for name, value in self.options.given().items() if name != "formats"}
         return {
             "schema_version": SCHEMA_VERSION,
             "streamlens": __version__,
             "title": self.title,
-            "options": json.loads(self.bundle.redactor.text(json.dumps(paths_free))),
+            "options": self.shown_options,
             "incidents": [
                 {
                     "id": one.id,

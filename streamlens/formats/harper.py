@@ -33,7 +33,8 @@ HARPER = System(
         "waited_past_budget": ("Upgrade to rocksdb-js 2.8 or later, which wakes a parked commit every 5 s.", _HOLDER),
         "abandoned_at_budget": (f"Nothing landed, so these requests are safe to retry. {_RETRYABLE}", _HOLDER, _BUDGET),
         "abandoned_partial": (
-            f"Reconcile the half-landed requests by hand; they are not safe to retry. {_RETRYABLE}",
+            "Reconcile the half-landed requests by hand; they are not safe to retry.",
+            _RETRYABLE,
             _HOLDER,
             _BUDGET,
         ),

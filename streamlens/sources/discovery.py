@@ -1,6 +1,5 @@
 """Paths, globs, standard input and archives to members."""
 
-import glob
 import importlib
 import os
 import shutil
@@ -17,6 +16,7 @@ from typing import Any
 
 from streamlens.errors import StreamlensError
 from streamlens.options import Options
+from streamlens.paths import expand
 from streamlens.sources.limits import MAX_DEPTH, MAX_LINE_BYTES, Allowance
 from streamlens.sources.members import HEAD_BYTES, Member, Opener, describe_damage
 
@@ -45,7 +45,7 @@ class Discovery:
 
     def members(self, paths: Sequence[str]) -> list[Member]:
         """Every member under these paths, in an order that does not depend on theirs."""
-        given = {path.resolve() if path.name != "-" else path: path for text in paths for path in _expand(text)}
+        given = {path.resolve() if path.name != "-" else path: path for text in paths for path in expand(text)}
         roots = [real for real in sorted(given) if not any(parent in given for parent in real.parents)]
         found = [member for real in roots for member in self._under(given[real], real)]
         _tell_apart(found)
@@ -228,15 +228,6 @@ def _is_text(head: bytes) -> bool:
     return (
         bool(sample) and controls <= len(sample) // 50 and not head.startswith((b"\x89PNG", b"\xff\xd8\xff", b"%PDF"))
     )
-
-
-def _expand(text: str) -> list[Path]:
-    path = Path(text).expanduser()
-    if text == "-" or (text and path.exists()):
-        return [path]
-    if matches := glob.glob(str(path), recursive=True, include_hidden=True) if text else []:
-        return [Path(match) for match in matches]
-    raise StreamlensError(f"no such file or folder: {text.replace(str(Path.home()) + os.sep, '~' + os.sep)!r}")
 
 
 def _printable(name: str) -> str:

@@ -33,6 +33,7 @@ def diagnose(scope: Scope) -> Outcome:
         findings.append(("half landed" if finding.cause in _NEED_A_PERSON else finding.cause, finding))
     outcome.incidents = cluster(findings, _SAME_INCIDENT_S, _incident)
     outcome.tables["commits"] = _public(notable, scope)
+    outcome.tables["attempts"] = attempts.drop("text")
     outcome.tables["budgets"] = pl.DataFrame(
         [(scope.name, budget.seconds, budget.basis)],
         {"scope": pl.String, "budget_s": pl.Float64, "basis": pl.String},

@@ -50,7 +50,7 @@ def diagnose(scope: Scope) -> Outcome:
     for one in quarantines:
         case = _case(one, signs)
         finding = _finding(case, judge, _released(one, signs, healthy))
-        findings.append(((finding.cause, case.error(HANDLER)), finding))
+        findings.append(((finding.cause, case.error(HANDLER) if HANDLER in case.origins else None), finding))
         for attempt in case.attempts:
             row = attempt.ending and attempt.ending.row
             strikes.append(

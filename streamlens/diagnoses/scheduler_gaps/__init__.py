@@ -207,21 +207,23 @@ def _incident(findings: list[Finding]) -> Incident:
 
 def _account(scope: Scope, detector: Detector, outcome: Outcome) -> None:
     """Say which jobs were checked, and against what."""
-    jobs = detector.jobs.hstack(detector.runs["job", "instance", "name", "project"][detector.jobs["row"]]).sort(
-        "job", "instance"
-    )
+    jobs = detector.jobs.hstack(
+        detector.runs["job", "instance", "name", "project", "revision"][detector.jobs["row"]]
+    ).sort("job", "instance")
     names = pl.Series(
         "subject",
         [detector.name_of(Row(job=job, name=name)) for job, name in jobs["job", "name"].rows()],
         dtype=pl.String,
     )
-    jobs = jobs.with_columns(names)
+    stated = [detector.schedule_of(*key) for key in jobs["job", "revision"].rows()]
+    jobs = jobs.with_columns(names, cron=pl.Series([one and one.cron for one in stated], dtype=pl.String))
     outcome.tables["jobs"] = jobs.select(
         "subject",
         "project",
         "job",
         "instance",
         "runs",
+        "cron",
         interval_s="step",
         schedule=pl.when(pl.col("step").is_null())
         .then(pl.lit("none"))

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-browser lint bench screenshot
+
+demo: $(VENV)/installed
+	$(BIN)/streamlens diagnose sample_data
+	$(BIN)/streamlens report sample_data -o out/demo
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -q -n auto -m "not browser"
+
+# Needs Chromium on PATH, or in $CHROMIUM.
+test-browser: $(VENV)/installed-dev
+	$(BIN)/pytest -q -m browser
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# lnav and pgBadger are compared too, where they are installed.
+bench: $(VENV)/installed-dev
+	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/python -m compileall -q streamlens
+	$(BIN)/python -m benchmarks.speed
+
+screenshot: $(VENV)/installed-dev
+	$(BIN)/python -m docs.screenshot
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e .
+	$(BIN)/python -m compileall -q streamlens
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e ".[dev]"
+	$(BIN)/python -m compileall -q streamlens
+	touch $@ $(VENV)/installed

@@ -1,0 +1,5 @@
+"""`python -m streamlens`."""
+
+from streamlens.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Run a notebook, export it, run many."""

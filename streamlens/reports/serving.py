@@ -1,0 +1,73 @@
+"""A runner's own side: `python -m streamlens.reports.serving` makes reports until its parent lets go of the pipe."""
+
+import gc
+import os
+import pickle
+import queue
+import shutil
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, NoReturn
+
+from streamlens.errors import StreamlensError
+from streamlens.reports.task import Rendered, Task
+from streamlens.views.summary import Summary
+
+_IDLE_S = 300  # on a cluster, nobody is left to dismiss the runner of a batch that was killed
+
+
+def main() -> None:
+    """Answer each pickled task on standard input with a pickled report on standard output."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull) as nowhere:  # a notebook must not read from the pipes or write to them
+        os.dup2(nowhere.fileno(), 0)
+    os.dup2(2, 1)
+    tasks: queue.Queue[Task] = queue.Queue()
+    threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
+    threading.Thread(target=_warm_charts, daemon=True).start()
+    # jsonschema would spend a second building parsers for URI formats that no notebook or chart uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    gc.disable()
+    from streamlens.reports.rendering import render
+    from streamlens.views import show  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
+    reply: Rendered | None = None
+    while True:
+        pickle.dump(reply, replies)
+        replies.flush()
+        gc.collect()
+        try:
+            task = tasks.get(timeout=_IDLE_S)
+        except queue.Empty:
+            _leave()
+        try:
+            reply = render(task)
+        except StreamlensError as error:
+            reply = Rendered(Summary(task.name, error=str(error)), status=error.status)
+
+
+def _warm_charts() -> None:
+    """The first chart costs a second of start-up, which the imports can hide."""
+    import vl_convert
+
+    vl_convert.vegalite_to_png({"data": {"values": [{}]}, "mark": {"type": "text", "text": "a"}})
+
+
+def _listen(requests: IO[bytes], tasks: queue.Queue[Task]) -> None:
+    """The pipe closes when the parent ends, however it ends. No runner outlives it."""
+    with suppress(EOFError, OSError):
+        while True:
+            tasks.put(pickle.load(requests))
+    _leave()
+
+
+def _leave() -> NoReturn:
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

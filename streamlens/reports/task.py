@@ -1,0 +1,57 @@
+"""What is sent to a runner, what comes back, and how that reaches the disk."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from streamlens import shipped
+from streamlens.errors import StreamlensError
+from streamlens.views.summary import Summary
+
+
+@dataclass(frozen=True)
+class Task:
+    """One report to make. It carries the notebook's text, so a worker on another machine needs no copy."""
+
+    name: str
+    paths: tuple[str, ...]
+    options: dict[str, Any]
+    notebook: str
+    source: str
+    folder: str | None
+    """What relative paths are relative to."""
+    timeout_s: float | None = None
+
+
+@dataclass
+class Rendered:
+    """A report's summary and files. A failure has no files, and `status` is its exit status."""
+
+    summary: Summary
+    files: dict[str, bytes] = field(default_factory=dict)
+    status: int = 0
+
+
+def read_notebook(name_or_path: str | os.PathLike[str]) -> tuple[str, str]:
+    """A notebook's file name and text."""
+    path = shipped.notebook(os.fspath(name_or_path))
+    return path.name, path.read_text(encoding="utf-8", errors="replace")
+
+
+def publish(folder: Path, files: dict[str, bytes]) -> None:
+    """Write every file aside first and then rename each, so that none is ever half written."""
+    drafts = {folder / f".{name}.{os.getpid()}.part": name for name in files}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for draft, name in drafts.items():
+            draft.write_bytes(files[name])
+        for draft, name in drafts.items():
+            draft.replace(folder / name)
+    except OSError as error:
+        raise StreamlensError(f"cannot write to {folder}: {error.strerror}") from None
+    finally:
+        for draft in drafts:
+            with suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,1 @@
+"""Findings and tables as text, Markdown, JUnit, HTML and charts. Notebooks use `streamlens.views.show`."""

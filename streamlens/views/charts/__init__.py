@@ -1,0 +1,1 @@
+"""Altair charts in one theme. Each aggregates before it draws, so a flood draws as well as a trickle."""

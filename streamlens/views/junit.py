@@ -1,0 +1,30 @@
+"""JUnit XML: a case for each bundle and diagnosis."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from streamlens.findings import DIAGNOSES
+from streamlens.views.phrases import visible
+from streamlens.views.summary import Summary
+
+
+def to_junit(summaries: Sequence[Summary]) -> str:
+    """Findings fail, "not checked" is skipped, and a bundle that gave no result is an error."""
+    root = Element("testsuites", name="streamlens")
+    for summary in summaries:
+        suite = SubElement(root, "testsuite", name=visible(summary.name))
+        checks = {check.diagnosis: check for check in summary.checks}
+        for diagnosis in DIAGNOSES:
+            case = SubElement(suite, "testcase", classname=visible(summary.name), name=diagnosis)
+            if summary.error:
+                SubElement(case, "error", message=visible(summary.error))
+            elif (check := checks[diagnosis]).status == "found":
+                failure = SubElement(case, "failure", message=visible(check.reason), type=diagnosis)
+                failure.text = "\n".join(map(visible, summary.details[diagnosis]))
+            elif check.status == "not_checked":
+                SubElement(case, "skipped", message=visible(check.reason))
+    for parent in (root, *root):
+        for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            parent.set(count, str(sum(1 for _ in parent.iter(tag))))
+    indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="us-ascii").decode() + "\n"

@@ -1,0 +1,82 @@
+"""A result cut down to what a CI job needs. It stays small however many findings there are."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from streamlens import words
+from streamlens.findings import CONFIDENCES, Check
+
+if TYPE_CHECKING:  # a batch's parent process never loads a table, so it need not import polars
+    from streamlens.result import Result
+
+_MOST_DETAILS = 20
+_MOST_SUBJECTS = 20
+
+
+@dataclass
+class Tally:
+    """One cause's findings in one bundle."""
+
+    findings: int = 0
+    subjects: list[str] = field(default_factory=list)
+    since: datetime | None = None
+
+
+@dataclass
+class Summary:
+    """One bundle's outcome. With `error` set, it gave no report."""
+
+    name: str
+    title: str = ""
+    error: str | None = None
+    checks: list[Check] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    details: dict[str, list[str]] = field(default_factory=dict)
+    """The first findings of each diagnosis, as text."""
+    causes: dict[tuple[str, str], Tally] = field(default_factory=dict)
+    confidence: str | None = None
+    """That of the surest finding."""
+    needs_action: bool = False
+    lost: float = 0
+
+    @classmethod
+    def of(cls, name: str, result: "Result") -> "Summary":
+        """Summarise a result."""
+        summary = cls(
+            name, result.title, checks=result.checks, unread=[f"{file}: {why}" for file, why in result.unread[:20]]
+        )
+        summary.confidence = min(
+            (finding.confidence for finding in result.findings), key=CONFIDENCES.index, default=None
+        )
+        summary.needs_action = any(incident.needs_action for incident in result.incidents)
+        summary.lost = sum(incident.lost for incident in result.incidents)
+        for finding in result.findings:
+            if len(details := summary.details.setdefault(finding.diagnosis, [])) < _MOST_DETAILS:
+                places = words.listing([item.place for item in finding.evidence])
+                details.append(
+                    f"[{finding.cause}, {finding.confidence}] {words.when(finding.start)}: {finding.summary} See {places}."
+                )
+            tally = summary.causes.setdefault((finding.diagnosis, finding.cause), Tally())
+            tally.findings += 1
+            if len(tally.subjects) < _MOST_SUBJECTS:
+                tally.subjects.append(words.short_name(finding.subject))
+            if finding.start and words.is_dated(finding.start):
+                tally.since = min(finding.start, tally.since or finding.start)
+        return summary
+
+    def gate(self, fail_on: str | None, required: tuple[str, ...] = ()) -> tuple[int, str | None]:
+        """The exit status, and why if it is not plain from the findings. A gate never passes blind."""
+        if self.error:
+            return 2, self.error
+        for check in self.checks:
+            if check.diagnosis in required and check.status == "not_checked":
+                return 2, f"{check.diagnosis} is required, but was not checked: {check.reason}"
+        if fail_on and self.unread:
+            return 2, f"a file could not be read in full: {self.unread[0]}"
+        if fail_on and all(check.status == "not_checked" for check in self.checks):
+            return 2, "no diagnosis could be checked"
+        sure_enough = (
+            CONFIDENCES if fail_on == "any" else CONFIDENCES[: CONFIDENCES.index(fail_on) + 1] if fail_on else ()
+        )
+        return int(self.confidence in sure_enough), None

@@ -1,0 +1,104 @@
+"""A result for the terminal."""
+
+import textwrap
+from collections.abc import Iterator
+
+import polars as pl
+
+from streamlens import words
+from streamlens.findings import DIAGNOSES, Incident
+from streamlens.result import Result
+from streamlens.views import phrases
+from streamlens.views.phrases import visible
+
+_WIDTH = 110
+_REST = "--format json"
+
+
+def to_text(result: Result) -> str:
+    """Unread files first, then the incidents, then what was checked and assumed."""
+    lines = [line for file, why in result.unread[:20] for line in _wrapped(f"NOT READ IN FULL  {file}: {why}")]
+    lines += [""] * bool(lines)
+    incidents, rest = phrases.first(result.incidents, 20, "incident", _REST)
+    for number, incident in enumerate(incidents, 1):
+        lines += [*_incident(number, incident), ""]
+    lines += [rest or f"{result.title}.", ""] if rest or not incidents else []
+    for check in result.checks:
+        lines += _wrapped(check.reason, f"{DIAGNOSES[check.diagnosis]:<16}{phrases.STATUS[check.status]:<13}")
+    for heading, items in (
+        ("Remarks", result.remarks),
+        ("Assumptions", result.assumptions),
+        ("Files", list(files(result))),
+    ):
+        shown, rest = phrases.first(items, 25, "line", _REST)
+        lines += (
+            ["", heading, *(line for item in filter(None, [*shown, rest]) for line in _wrapped(item, "  - "))]
+            if items
+            else []
+        )
+    return "\n".join(lines) + "\n"
+
+
+def nothing_recognised(result: Result) -> str:
+    """Why there is no result, in a line."""
+    told = [f"{file}: {why}." for file, why in result.unread[:3]] + list(files(result))
+    return " ".join(["nothing was recognised.", *(told[:3] + told[3:][-1:] or ["There are no files."])])
+
+
+def files(result: Result) -> Iterator[str]:
+    """What became of the files: those that were read as a count, the others by name."""
+    sources, status = result.bundle.sources, pl.col("status")
+    read = sources.filter(status.is_in(["read", "partial"]))
+    if read.height:
+        counts = ", ".join(f"{read[name].sum():,} {name}" for name in ("recognised", "rejected", "skipped"))
+        yield f"{words.count(read.height, 'file')} read, with {words.count(int(read['lines'].sum()), 'line')}: {counts}."
+    unknown = sources.filter(status == "unrecognised")
+    for file, sample in unknown["file", "text"].head(8).rows():
+        yield f"{file}: not recognised" + (f". A line of it: {words.cut(sample, 140)}" if sample else "")
+    if unknown.height:
+        yield (
+            f"{words.count(unknown.height - 8, 'more file')} not recognised. " * (unknown.height > 8)
+            + phrases.OWN_FORMAT
+        )
+    noted = sources.filter(status.is_in(["read", "skipped", "duplicate"])).drop_nulls("note")
+    for kind, note, names in noted.group_by("status", "note", maintain_order=True).agg("file").rows():
+        yield f"{words.listing(names)}: {'' if kind == 'read' else 'skipped, '}{note}."
+
+
+def _incident(number: int, incident: Incident) -> Iterator[str]:
+    lead = incident.lead
+    yield from _wrapped(incident.title, f"{number}. ")
+    yield "   " + visible(
+        " | ".join(filter(None, [lead.confidence, phrases.state(incident), phrases.span(incident), lead.scope]))
+    )
+    findings, rest = phrases.first(incident.findings, 5, "finding", _REST)
+    for finding in findings:
+        yield from _wrapped(f"{finding.summary} [{finding.cause}, {finding.confidence}]", "   - ")
+    sections = {
+        "": [rest] if rest else [],
+        "The system said": [lead.stated_reason] if lead.stated_reason else [],
+        "Ruled out": [f"{rival.cause}: {rival.because}" for rival in lead.ruled_out],
+        "Doubts": phrases.caveats(incident),
+        "Would settle it": phrases.missing(incident),
+    }
+    for heading, items in sections.items():
+        yield from [f"   {heading}"] if heading and items else []
+        for item in items:
+            yield from _wrapped(item, "     ")
+    yield "   Evidence"
+    for quoted in lead.evidence:
+        yield visible(f"     {quoted.place}  ({quoted.shows})")
+        yield "       " + words.cut(visible(quoted.text), 200)
+    yield from ["   What to do"] if incident.actions else []
+    yield from (visible(f"     - {action}") for action in incident.actions)  # unwrapped, so a command can be copied
+
+
+def _wrapped(text: str, lead: str = "") -> list[str]:
+    return textwrap.wrap(
+        visible(text),
+        _WIDTH,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
