@@ -3,8 +3,9 @@
 import difflib
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Self
@@ -68,10 +69,7 @@ class Options:
 
     def zone_by_pattern(self, file: str) -> tzinfo | None:
         """The zone that a `PATTERN=ZONE` rule gives this file."""
-        for pattern, zone in self.zones.items():
-            if pattern and any(fnmatchcase(file, p) for p in (pattern, f"*/{pattern}", f"{pattern.rstrip('/')}/*")):
-                return zone
-        return None
+        return next((zone for pattern, zone in self.zones.items() if pattern and names_file(pattern, file)), None)
 
     @cached_property
     def window(self) -> tuple[datetime | None, datetime | None]:
@@ -99,20 +97,23 @@ def check_names(given: Any, known: Any, kind: str) -> None:
             raise StreamlensError(f"unknown {kind} {name!r}: {hint}")
 
 
+def names_file(pattern: str, file: str) -> bool:
+    """Whether the glob matches the file, or a folder that holds it, at any depth."""
+    return fnmatchcase(f"/{file}/", f"*/{pattern.removeprefix('./').strip('/')}/*")
+
+
 def seconds(name: str, text: str) -> float:
     """A duration such as `45s` or `1m30s`. A bare number is refused: configs disagree on its unit."""
     return _quantity(name, text, _SECONDS, "45s, 500ms or 2m")
 
 
-def _quantity(name: str, text: str, units: dict[str, Any], example: str) -> float:
+def _quantity(name: str, text: str, units: Mapping[str, float], example: str) -> float:
     part = r"\s*([0-9]*[.,]?[0-9]+)\s*([a-z]+)\s*"
     parts = re.findall(part, text.lower()) if re.fullmatch(f"(?:{part})+", text.lower()) else []
-    scales = [units.get(unit, units.get(unit.removesuffix("s"))) for _, unit in parts]
-    if not parts or None in scales or re.search(r",\d{3}(?!\d)", text):
+    scales = [units.get(unit, units.get(unit.removesuffix("s"), 0)) for _, unit in parts]
+    if not parts or not all(scales) or re.search(r",\d{3}(?!\d)", text):
         raise StreamlensError(f"{name} {text!r} needs a plain number and a unit, such as {example}")
-    total: float = sum(
-        float(number.replace(",", ".")) * scale for (number, _), scale in zip(parts, scales, strict=True)
-    )
+    total = sum(float(number.replace(",", ".")) * scale for (number, _), scale in zip(parts, scales, strict=True))
     if total <= 0:
         raise StreamlensError(f"{name} {text!r} must be above zero")
     return total
@@ -153,10 +154,9 @@ def _moment(name: str, text: str | None, zone: tzinfo, time_of_day: time) -> dat
         return None
     cleaned = re.sub(r"\s*(UTC|GMT|Z)$", "Z", text.strip().upper()).replace("/", "-")
     try:
-        whole_day = len(cleaned) <= len("2027-01-03")
-        moment = (
-            datetime.combine(date.fromisoformat(cleaned), time_of_day) if whole_day else datetime.fromisoformat(cleaned)
-        )
-    except ValueError:
+        moment = datetime.fromisoformat(cleaned)
+        if len(cleaned) <= len("2027-01-03"):
+            moment = datetime.combine(moment, time_of_day)
+        return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise StreamlensError(f"{name} {text!r} is not a time: write 2027-01-03 or 2027-01-03T14:00:00Z") from None
-    return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)

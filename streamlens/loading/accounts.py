@@ -24,10 +24,11 @@ def sources_table(
     rows = []
     for source in sources:
         name, member = source.name, source.member
-        bad = min(rejected.get(name, (0, None))[0], source.lines)
+        bad, first_bad = rejected.get(name, (0, None))
+        bad = min(bad, source.lines)
         is_document = bool(source.formats and source.formats[0].document)
         good = min(source.lines if is_document else used.get(name, (0, None))[0] + source.routine, source.lines - bad)
-        status, note = _status(source, good, bad, rejected.get(name, (0, None))[1], twins.get(name))
+        status, note = _status(source, good, bad, first_bad, twins.get(name))
         start, end = spans.get(name, (None, None))
         rows.append(
             {
@@ -69,30 +70,26 @@ def _status(
     if member.skipped:
         return "skipped", member.skipped
     if member.problem:
-        return (
-            ("partial", f"{member.problem}; what precedes that was read")
-            if good or (source.is_log and source.lines and not bad)
-            else ("unreadable", member.problem)
-        )
+        if good or (source.is_log and source.lines and not bad):
+            return "partial", f"{member.problem}; what precedes that was read"
+        return "unreadable", member.problem
     if not source.formats:
         return ("unrecognised", None) if member.head.strip() else ("skipped", "empty")
     if twin and twin[0]:
         return "duplicate", f"repeats {twin[1]}"
     notes = [f"overlaps {twin[1]}; shared lines count once"] if twin else []
     if bad:
-        notes.append(
-            f"{bad:,} rejected as malformed or undated" + (f", the first at line {first_bad}" if first_bad else "")
-        )
+        where = f", the first at line {first_bad}" if first_bad else ""
+        notes.append(f"{bad:,} rejected as malformed or undated{where}")
     # A cut last line or a title is ordinary. More than that, and silence may only mean that we could not read.
     misread = bad > max(2, good // 20) or (bad and not good)
-    return ("partial" if good else "unreadable") if misread else "read", "; ".join(notes) or None
+    damaged = "partial" if good else "unreadable"
+    return damaged if misread else "read", "; ".join(notes) or None
 
 
 def _sample(source: Source) -> str | None:
     """A line to show: the first with a digit in it, as a log line has and a title may not."""
     if not source.is_log:
         return None
-    lines = [
-        line.strip() for line in source.member.opening.split("\n")[:-1][:20] or [source.member.opening] if line.strip()
-    ]
+    lines = [line.strip() for line in source.member.opening.split("\n", 20)[:20] if line.strip()]
     return next((line for line in lines if any(map(str.isdigit, line))), lines[0] if lines else None)

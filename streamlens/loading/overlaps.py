@@ -1,123 +1,103 @@
 """Count once what two files both hold: a copy, or the part of a log that its rotated twin repeats."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
 from streamlens.loading.reader import Dated
+from streamlens.loading.recognition import Source
 from streamlens.loading.scopes import Grouping, Span
-from streamlens.tables import TIME
+from streamlens.tables import FLAG, INT, TEXT, TIME
 
 _file, _ts = pl.col("file"), pl.col("ts")
-_SCHEMA = {
-    "file": pl.String,
-    "twin": pl.String,
-    "as_log": pl.String,
-    "to_line": pl.Int64,
-    "to_time": TIME,
-    "whole": bool,
-}
+_SCHEMA = pl.Schema({"file": TEXT, "twin": TEXT, "as_log": TEXT, "to_line": INT, "to_time": TIME, "whole": FLAG})
+_FILES = pl.Schema({"file": TEXT, "scope": TEXT, "start": TIME, "end": TIME, "size": INT})
+_OPENING = 10  # lines at the top of a file, all of which sifting keeps
 
 
 class Overlaps:
     """Which lines repeat another file's, and which files turn out to have the same writer, or different ones."""
 
     def __init__(self, dated: Dated, scopes: Sequence[Grouping], spans: Mapping[str, Span]) -> None:
-        found = [pl.DataFrame(schema=_SCHEMA)]
-        homes = {(source.name, s.system): source for s in scopes for source in s.own}
-        scope_of = {(source.name, s.system): s.name for s in scopes for source in s.own}
-        for kind, lines in dated.items():
-            files = lines["file"].unique() if kind and not kind.document else []
-            if kind and len(files) > 1:
-                known = [
-                    (
-                        name,
-                        scope_of.get((name, kind.system), ""),
-                        *spans.get(name, (None, None)),
-                        source.lines if source else 0,
-                    )
-                    for name in files
-                    for source in [homes.get((name, kind.system))]
-                ]
-                schema = {"file": pl.String, "scope": pl.String, "start": TIME, "end": TIME, "size": pl.Int64}
-                found.append(_twins(lines, pl.DataFrame(known, schema, orient="row")))
-        self._files = pl.concat(found).unique("file", keep="first", maintain_order=True)
+        homes: dict[Source, list[str]] = defaultdict(list)
+        for scope in scopes:
+            for source in dict.fromkeys(scope.own + scope.neutral):
+                homes[source].append(scope.name)
+        known = [(s.name, "\n".join(names), *spans.get(s.name, (None, None)), s.lines) for s, names in homes.items()]
+        logs = [
+            lines.lazy().select("file", "line", "log", "ts", "host", "message", "stamped", "wanted")
+            for kind, lines in dated.items()
+            if kind and not kind.document and lines["file"].n_unique() > 1
+        ]
+        files = pl.DataFrame(known, _FILES, orient="row")
+        self._files = _twins(pl.concat(logs), files) if logs else pl.DataFrame(schema=_SCHEMA)
 
     @property
     def notes(self) -> dict[str, tuple[bool, str]]:
         """For each file that repeats another: whether wholly, and which."""
-        return {
-            file: (whole, twin) for file, twin, whole in self._files.drop_nulls("twin")["file", "twin", "whole"].rows()
-        }
+        repeating = self._files.drop_nulls("twin").select("file", "whole", "twin")
+        return {file: (whole, twin) for file, whole, twin in repeating.iter_rows()}
 
     def once(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows without the repeated ones, and under their writer's name."""
         if self._files.is_empty():
             return rows
         repeated = pl.col("whole") | (pl.col("line") <= pl.col("to_line")) | (_ts < pl.col("to_time"))
-        log = pl.col("log")
+        # A service keeps its own name, whichever file it was collected in.
+        service = pl.col("log").str.extract(r"( \| .*)").fill_null("")
         return (
             rows.join(self._files, on="file", how="left", maintain_order="left")
             .filter(~repeated.fill_null(False))
-            .with_columns(
-                pl.when(~log.str.contains(" | ", literal=True))
-                .then(pl.coalesce("as_log", log))
-                .otherwise(log)
-                .alias("log")
-            )
+            .with_columns(log=pl.coalesce(pl.col("as_log") + service, "log"))
             .select(rows.columns)
         )
 
 
-def _twins(lines: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
+def _twins(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
     """A file repeats those that began before it if, for as long as they last, it says nothing that they do not."""
     files = files.sort("start", "size", _file.str.len_chars(), "file", descending=[False, True, False, False])
-    rank, owner = pl.col("rank"), pl.col("owner")
-    ranked = files.with_row_index("rank")
-    told = (
-        lines.lazy()
-        .join(ranked.lazy(), on="file")
+    summary = _compared(lines, files)
+    logs = dict(summary["rank", "log"].rows())
+    ends: dict[str, datetime | None] = {}
+    rows = []
+    for file in summary.iter_rows(named=True):
+        if file["repeats"]:
+            logs[file["rank"]] = log = logs[file["owner"]]
+            whole = file["whole"] or (file["until"] is not None and file["end"] < file["until"])
+            rows.append((file["file"], files["file"][file["owner"]], log, file["to_line"], file["until"], whole))
+        elif file["start"] and (end := ends.get(file["log"])) and end > file["start"] + timedelta(seconds=15):
+            # `worker.1.log` and `worker.2.log`, written at the same time, are two workers and not a rotation.
+            rows.append((file["file"], None, file["file"], None, None, False))
+        ends[file["log"]] = file["end"]
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _compared(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
+    """For each file, how its lines stand to those of the files listed before it. A line's `owner` has it first."""
+    rank, owner, shared, line = pl.col("rank"), pl.col("owner"), pl.col("shared"), pl.col("line")
+    key = pl.struct("scope", "host", "message", _ts.dt.truncate("1s")).hash()
+    # Only a line that its owner would have kept can be missing from it: a wanted one, or one from the owner's opening.
+    comparable = pl.col("wanted") | (_ts < pl.col("opened").filter(shared).max())
+    differs = ~shared & comparable & (_ts < pl.col("until")).fill_null(_ts.is_null())
+    return (
+        lines.join(files.lazy().with_row_index("rank"), on="file")
         .filter(pl.col("stamped") | pl.col("start").is_null())
-        .select(
-            "file",
-            "line",
-            "log",
-            "ts",
-            "wanted",
-            "rank",
-            "end",
-            key=pl.struct("scope", "host", "message", _ts.dt.truncate("1s")).hash(),
-        )
-        .with_columns(owner=rank.min().over("key"))
-        .with_columns(shared=owner != rank)
-        .with_columns(until=pl.when("shared").then(pl.lit(ranked["end"]).gather(owner)).max().over("file"))
-    )
-    shared = pl.col("shared")
-    differs = ~shared & (pl.col("wanted") | (pl.col("line") <= 3)) & (_ts < pl.col("until")).fill_null(_ts.is_null())
-    summary = (
-        told.group_by("file")
+        .select("file", "line", "log", "ts", "wanted", "rank", "end", key=key)
+        .with_columns(owner=rank.min().over("key"), opened=_ts.filter(line <= _OPENING).max().over("rank"))
+        .with_columns(shared=owner != rank, opened=pl.when(owner == rank).then("opened").max().over("key"))
+        .with_columns(until=pl.when(shared).then(pl.lit(files["end"]).gather(owner)).max().over("rank"))
+        .group_by("file")
         .agg(
-            pl.col("log", "until", "rank", "end").first(),
+            pl.col("until", "rank", "end").first(),
+            pl.col("log").first().str.replace(r" \| .*", ""),
             start=_ts.min(),
             owner=owner.filter(shared).max(),
-            to_line=pl.col("line").filter(shared).max(),
+            to_line=line.filter(shared).max(),
             repeats=shared.sum() > 20 * differs.sum(),
             whole=shared.all(),
         )
         .sort("rank")
         .collect()
     )
-    logs = dict(summary["rank", "log"].rows())
-    ends: dict[str, object] = {}
-    rows = []
-    for file in summary.iter_rows(named=True):
-        if file["repeats"]:
-            logs[file["rank"]] = log = logs[file["owner"]]
-            whole = file["whole"] or (file["until"] is not None and file["end"] < file["until"])
-            rows.append((file["file"], ranked["file"][file["owner"]], log, file["to_line"], file["until"], whole))
-        elif file["start"] and (end := ends.get(file["log"])) and end > file["start"] + timedelta(seconds=15):
-            # `worker.1.log` and `worker.2.log`, written at the same time, are two workers and not a rotation.
-            rows.append((file["file"], None, file["file"], None, None, False))
-        ends[file["log"]] = file["end"]
-    return pl.DataFrame(rows, _SCHEMA, orient="row")

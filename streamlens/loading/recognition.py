@@ -8,7 +8,7 @@ import polars as pl
 from streamlens.errors import Unreadable
 from streamlens.formats.base import Format
 from streamlens.sources import records
-from streamlens.sources.discovery import Discovery
+from streamlens.sources.discovery import DATABASES, Discovery
 from streamlens.sources.members import HEAD_BYTES, Member, decode
 from streamlens.sources.wrappers import is_json_wrapped
 
@@ -55,10 +55,10 @@ def recognise(member: Member, formats: Sequence[Format], discovery: Discovery) -
 def _as_document(source: Source, formats: Sequence[Format]) -> bool:
     member = source.member
     text = member.opening
+    if member.head.startswith(DATABASES):
+        return False
     # Only indented JSON, a process listing or a crontab is ever both large and a document.
     large = len(member.head) == HEAD_BYTES
-    if member.head.startswith((b"PAR1", b"SQLite")):
-        return False
     if large and member.size < _LARGEST_DOCUMENT and text.lstrip().startswith("{\n"):
         text, large = decode(member.whole()), False
     for found in formats:
@@ -78,12 +78,12 @@ def _as_table(source: Source, formats: Sequence[Format], discovery: Discovery) -
         found = next((f for f in formats if f.columns and layout.holds(f.columns)), None)
         if found and layout.read:
             source.formats, source.records = [found], layout.read(found.fields)
-            source.lines = source.records.select(pl.max_horizontal(pl.col("line").max(), pl.len())).item()
+            source.lines = layout.count_lines() if layout.count_lines else source.records.height
             return True
         if found and found.fallback:
             source.fallback = found
         elif found:
             source.formats, source.settled = [found], True
-    if member.head.startswith((b"PAR1", b"SQLite")) or records.is_json_document(member):
+    if member.head.startswith(DATABASES) or records.is_json_document(member):
         member.opener = None  # not a log, though it may quote one
     return False

@@ -1,4 +1,4 @@
-"""Give every line a UTC time, taking what its stamp lacks from the bundle. The analyst's clock and zone play no part."""
+"""Give every line a UTC time. What a stamp lacks comes from the bundle, never from the analyst's clock or zone."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from streamlens import words
-from streamlens.options import Options
+from streamlens.options import Options, names_file
 from streamlens.sources import stamps
 from streamlens.sources.members import Member
 from streamlens.sources.nearness import Folder, Neighbours, in_line
@@ -17,6 +17,7 @@ from streamlens.sources.rotation import date_in
 from streamlens.sources.stamps import NO_DATE, NO_YEAR, WHOLE
 
 DAY = timedelta(days=1)
+_LATE = timedelta(minutes=10)  # how far out of order a line may be
 _wall, _offset, _lacks, _file = pl.col("wall"), pl.col("offset"), pl.col("lacks"), pl.col("file")
 
 
@@ -31,9 +32,13 @@ class Witness:
     zone: tzinfo | None
     """The host's own zone, where the file shows it."""
 
+    def agrees_with(self, zone: tzinfo) -> bool:
+        """Whether its clock ends on this zone's time."""
+        return self.zone is not None and self.zone.utcoffset(self.last) == zone.utcoffset(self.last)
+
 
 def read_stamps(lines: pl.DataFrame) -> pl.DataFrame:
-    """Read each line's `stamp`, completed by its `reference`: a second stamp of the same moment, such as a collector's."""
+    """Read each line's `stamp`, completed by its `reference`: another of the same moment, such as a collector's."""
     frame = lines.hstack(stamps.read(lines.select(pl.coalesce("stamp", "reference")).to_series()))
     references = lines.select(pl.when(pl.col("stamp").is_not_null()).then("reference")).to_series()
     if references.null_count() < len(references):
@@ -85,13 +90,19 @@ class Clock:
             lines.lazy()
             .filter(_wall.is_not_null(), _lacks == WHOLE, pl.col("day_first").is_null(), _file.is_in(list(systems)))
             .group_by("file")
-            .agg(_wall.min().alias("first"), _wall.max(), _offset.filter(shown).last(), pl.col("zone").last())
+            .agg(
+                first=_wall.min(),
+                last=_wall.max(),
+                first_offset=_offset.filter(shown).first(),
+                last_offset=_offset.filter(shown).last(),
+                zone=pl.col("zone").last(),
+            )
             .sort("file")
             .collect()
         )
         witnesses = [
-            Witness(file, systems[file], first, last, _zone(offset, zone))
-            for file, first, last, offset, zone in spans.iter_rows()
+            Witness(file, systems[file], first, last, _zone(zone, {first: first_offset, last: last_offset}))
+            for file, first, last, first_offset, last_offset, zone in spans.iter_rows()
         ]
         self._dates = Neighbours((members[w.file].folder, w) for w in witnesses)
         self._zones = Neighbours((members[w.file].folder, w) for w in witnesses if w.zone)
@@ -99,7 +110,12 @@ class Clock:
     @property
     def assumptions(self) -> list[str]:
         """Each assumption, with the files that it was made for."""
-        return [f"{words.listing(list(files))}: {text}" for text, files in self._assumed.items()]
+        idle = [
+            f"tz: the pattern {pattern!r} matches no file, so its zone was not used."
+            for pattern in self._options.zones
+            if pattern and not any(names_file(pattern, file) for file in self._members)
+        ]
+        return idle + [f"{words.listing(list(files))}: {text}" for text, files in self._assumed.items()]
 
     def resolve(self, lines: pl.DataFrame) -> pl.DataFrame:
         """Add `ts` and `utc_offset_s`. Lines must be in the order of their logs; those with no stamp get no time."""
@@ -158,13 +174,17 @@ class Clock:
     def _complete_dates(self, lines: pl.DataFrame, lacking: int) -> pl.DataFrame:
         """Count the New Years or midnights that each log runs through, then place its end nearest to a witness."""
         step, new_file = _wall.diff(), _file != _file.shift()
-        midnight = step < pl.when(new_file).then(-DAY / 2).otherwise(-timedelta(minutes=10))
-        turn = (step < -180 * DAY) if lacking == NO_YEAR else midnight
+        # A line that arrives late seems to leap almost a whole year or day ahead, and takes the turn back.
+        if lacking == NO_YEAR:
+            onwards, back = step < -180 * DAY, step > 360 * DAY
+        else:
+            onwards, back = step < pl.when(new_file).then(-DAY / 2).otherwise(-_LATE), step > DAY - _LATE
+        turn = onwards.cast(pl.Int32) - back.cast(pl.Int32)
         partial = (
             lines.select("file", "family", "wall", "lacks")
             .with_row_index()
             .filter(_lacks == lacking, _wall.is_not_null())
-            .with_columns(turns=turn.fill_null(False).cast(pl.Int32).cum_sum().over("family"))
+            .with_columns(turns=turn.fill_null(0).cum_sum().over("family"))
             .with_columns(turns=pl.col("turns") - pl.col("turns").last().over("family"))
         )
         leap_day = ((_wall.dt.month() == 2) & (_wall.dt.day() == 29)).any()
@@ -184,9 +204,8 @@ class Clock:
                 self._assume(file, f"stamps have no {part}; it is taken from {source}.")
             else:
                 self._assume(file, f"stamps have no {part} and no file shows one, so findings have no start or end.")
-                anchor = undated = undated or last.replace(
-                    year=last.year if leap or lacking == NO_DATE else words.NO_YEAR
-                )
+                year = last.year if leap or lacking == NO_DATE else words.NO_YEAR
+                anchor = undated = undated or last.replace(year=year)
             ends[family] = _year_near(last, anchor) if lacking == NO_YEAR else _days_to(first, last, anchor)
         shift = pl.col("family").replace_strict(ends, return_dtype=pl.Int32) + pl.col("turns")
         if lacking == NO_YEAR:
@@ -211,25 +230,25 @@ class Clock:
             offsets = offsets.scatter(part["index"], _offsets_in(part, zone))
         return lines.with_columns(offsets)
 
+    def _zone_witness(self, file: str, first: datetime, last: datetime) -> Witness | None:
+        """The nearest file that shows a zone at about this time; of several, the briefest."""
+        folder = self._members[file].folder
+
+        def fits(place: Folder, witness: Witness) -> bool:
+            # A file in another branch of the tree may be from another host, so it ranks below the user's word.
+            if "" in self._options.zones and not in_line(place, folder):
+                return False
+            return place == folder or (witness.first - 2 * DAY <= last and first <= witness.last + 2 * DAY)
+
+        fitting = ([w for place, w in ring if fits(place, w)] for ring in self._zones.rings(folder))
+        return min(next(filter(None, fitting), []), key=lambda w: w.last - w.first, default=None)
+
     def _zone_of(self, file: str, first: datetime, last: datetime) -> tzinfo:
-        folder, general = self._members[file].folder, self._options.zones.get("")
-        given = self._options.zone_by_pattern(file)
-        # A file in another branch of the tree may be from another host, so it ranks below the user's word.
-        fitting = (
-            [
-                w
-                for place, w in ring
-                if (in_line(place, folder) or not general)
-                and (place == folder or (w.first - 2 * DAY <= last and first <= w.last + 2 * DAY))
-            ]
-            for ring in self._zones.rings(folder)
-        )
-        witness = None if given else min(next(filter(None, fitting), []), key=lambda w: w.last - w.first, default=None)
-        if (
-            witness
-            and witness.zone
-            and not (general and general.utcoffset(witness.last) == witness.zone.utcoffset(witness.last))
-        ):
+        given, general = self._options.zone_by_pattern(file), self._options.zones.get("")
+        witness = None if given else self._zone_witness(file, first, last)
+        if witness and general and witness.agrees_with(general):
+            witness = None  # a named zone also knows when the clocks change
+        if witness and witness.zone:
             zone, basis, why = witness.zone, "bundle", f"as {witness.file} shows"
         elif chosen := given or general:
             zone, basis, why = chosen, "option", "as given by tz"
@@ -240,10 +259,18 @@ class Clock:
         return zone
 
 
-def _zone(offset: int | None, name: str | None) -> tzinfo | None:
-    if offset is None:
+def _zone(name: str | None, offsets: Mapping[datetime, int | None]) -> tzinfo | None:
+    """The zone that a file shows, by its name or by the offsets of its first and last stamps."""
+    shown = {wall: timedelta(seconds=offset) for wall, offset in offsets.items() if offset is not None}
+    if not shown:
         return None
-    return ZoneInfo(name) if name else timezone(timedelta(seconds=offset))
+    if name:
+        return ZoneInfo(name)
+    fixed = timezone(shown[max(shown)])
+    if len(set(shown.values())) == 1:
+        return fixed
+    changing = (ZoneInfo(known) for _, known in stamps.ZONES.values() if known)
+    return next((zone for zone in changing if all(zone.utcoffset(wall) == shown[wall] for wall in shown)), fixed)
 
 
 def _year_near(last: datetime, anchor: datetime) -> int:
@@ -264,7 +291,7 @@ def _days_to(first: datetime, last: datetime, anchor: datetime) -> int:
 
 
 def _offsets_in(lines: pl.DataFrame, zone: tzinfo) -> pl.Series:
-    """Offsets from UTC. In the hour that comes twice, lines are in the second once their clock has stepped back."""
+    """Each line's offset from UTC, in seconds."""
     if (fixed := zone.utcoffset(None)) is not None:
         return pl.repeat(int(fixed.total_seconds()), lines.height, dtype=pl.Int32, eager=True)
     quarters = lines.select("family", "wall", quarter=_wall.dt.truncate("15m"))
@@ -273,8 +300,27 @@ def _offsets_in(lines: pl.DataFrame, zone: tzinfo) -> pl.Series:
         pl.Series(name, [moment.replace(tzinfo=zone, fold=fold).utcoffset() for moment in distinct]).dt.total_seconds()
         for fold, name in enumerate(["early", "late"])
     )
-    twice = pl.col("early") > pl.col("late")
-    stepped = (twice & (_wall.diff() < -timedelta(minutes=1))).fill_null(False)
-    second = stepped.cum_max().over("family", _wall.dt.date())
     joined = quarters.join(choices, on="quarter", how="left", maintain_order="left")
-    return joined.select(pl.when(twice & second).then("late").otherwise("early").cast(pl.Int32)).to_series()
+    joined = joined.with_columns(twice=pl.col("early") > pl.col("late"))
+    late = _in_second_pass(joined) if joined["twice"].any() else False
+    return joined.select(pl.when(late).then("late").otherwise("early").cast(pl.Int32)).to_series()
+
+
+def _in_second_pass(lines: pl.DataFrame) -> pl.Series:
+    """In the hour that comes `twice`, lines are in the second once their clock has stepped back."""
+    twice, size, backwards = pl.col("twice"), pl.col("size"), pl.col("backwards")
+    step = pl.when(backwards).then(-_wall.diff()).otherwise(_wall.diff())
+    stepped = (step < -timedelta(minutes=1)).fill_null(False)
+    # An hourly job's clock never steps back. Its hour only holds twice as many lines as the one before.
+    doubled = (size == 2 * pl.col("usual")) & (pl.int_range(pl.len()) >= pl.col("usual"))
+    passed = pl.when(stepped.any()).then(stepped.cum_max()).otherwise(doubled).fill_null(False)
+    return (
+        lines.with_columns(
+            hour=pl.struct("family", _wall.dt.truncate("1h")).rle_id(),
+            backwards=(_wall.diff().dt.total_seconds().sign().sum() < 0).over("family"),
+        )
+        .with_columns(size=pl.len().over("hour"))
+        .with_columns(usual=pl.when(~twice).then(size).forward_fill().over("family"))
+        .select(twice & (passed.over("hour") != backwards))
+        .to_series()
+    )

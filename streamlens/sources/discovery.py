@@ -19,6 +19,7 @@ from streamlens.options import Options
 from streamlens.paths import expand
 from streamlens.sources.limits import MAX_DEPTH, MAX_LINE_BYTES, Allowance
 from streamlens.sources.members import HEAD_BYTES, Member, Opener, describe_damage
+from streamlens.sources.rotation import rotation_of
 
 _CODECS = {
     b"\x1f\x8b": "gzip",
@@ -27,7 +28,9 @@ _CODECS = {
     b"\x28\xb5\x2f\xfd": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
 }
 _UNSUPPORTED = {b"7z\xbc\xaf": "7z", b"Rar!": "rar", b"\x04\x22\x4d\x18": "lz4", b"LPKSHHRH": "binary journal"}
-_DATABASES = (b"SQLite format 3\0", b"PAR1")
+DATABASES = (b"SQLite format 3\0", b"PAR1")
+_PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"%PDF")
+_CONTROLS = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 _NOT_EVIDENCE = {".git", "node_modules", "__MACOSX", "__pycache__", ".ipynb_checkpoints", ".venv"}
 # Prose and code may quote log lines, and office files are zips of XML: none of them is a record of what happened.
 _CLUTTER = {
@@ -47,7 +50,7 @@ class Discovery:
         """Every member under these paths, in an order that does not depend on theirs."""
         given = {path.resolve() if path.name != "-" else path: path for text in paths for path in expand(text)}
         roots = [real for real in sorted(given) if not any(parent in given for parent in real.parents)]
-        found = [member for real in roots for member in self._under(given[real], real)]
+        found = [member for real in roots for member in self._under(given[real], real, alone=len(roots) == 1)]
         _tell_apart(found)
         named = {member.name: member for member in found}
         for member in found:
@@ -71,11 +74,14 @@ class Discovery:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return Path(folder)
 
-    def _under(self, given: Path, real: Path) -> Iterator[Member]:
-        if real.is_dir():
+    def _under(self, given: Path, real: Path, alone: bool) -> Iterator[Member]:
+        """One path is read whatever its name. Several may come from a glob, which matches clutter too."""
+        if not alone and (why := _clutter(given.name, real.is_dir())):
+            yield self._skip(_printable(given.name), real.parent.parts, why)
+        elif real.is_dir():
             yield from self._walk(real)
         elif real.is_file():
-            yield from self._unpack(self._file(real, given.name, real.parent.parts), 0, given=True)
+            yield from self._unpack(self._file(real, _printable(given.name), real.parent.parts), 0, given=True)
         else:
             opener: Opener = partial(nullcontext, sys.stdin.buffer) if str(given) == "-" else partial(open, given, "rb")
             name = "stdin" if str(given) == "-" else given.name
@@ -96,8 +102,8 @@ class Discovery:
                 path, name = Path(entry.path), prefix + _printable(entry.name)
                 if entry.is_symlink():
                     yield self._skip(name, folder.parts, "a link, which is not followed; pass its target as a path")
-                elif entry.name in _NOT_EVIDENCE:
-                    yield self._skip(name, folder.parts, "a tool's own folder")
+                elif why := _clutter(entry.name, entry.is_dir()):
+                    yield self._skip(name, folder.parts, why)
                 elif entry.is_dir():
                     waiting.append(path)
                 elif entry.is_file():
@@ -120,10 +126,6 @@ class Discovery:
         """The member itself, or what it holds."""
         if depth > MAX_DEPTH:
             raise StreamlensError(f"{member.name}: archives are nested deeper than the limit of {MAX_DEPTH}")
-        base = member.name.rpartition("/")[2]
-        if not given and (os.path.splitext(base)[1].lower() in _CLUTTER or base.startswith("._")):
-            yield self._skip(member.name, member.folder, "a document or program, not a log")
-            return
         head = member.head = next(member.pieces(HEAD_BYTES), b"")[:HEAD_BYTES]
         self.allowance.release(member)
         codec = next((module for magic, module in _CODECS.items() if head.startswith(magic)), None)
@@ -155,6 +157,8 @@ class Discovery:
         member = Member(inside + "/".join(parts), folder, self.allowance)
         if _NOT_EVIDENCE.intersection(parts):
             member.skipped = "in a tool's own folder"
+        elif parts:
+            member.skipped = _clutter(parts[-1], is_folder=False)
         return member
 
     def _zip(self, archive: Member, inside: str, depth: int) -> Iterator[Member]:
@@ -172,9 +176,8 @@ class Discovery:
             if member.skipped:
                 yield member
             else:
-                yield from self._unpack(
-                    replace(member, opener=partial(opened.open, entry), size=entry.file_size), depth + 1
-                )
+                member.opener, member.size = partial(opened.open, entry), entry.file_size
+                yield from self._unpack(member, depth + 1)
 
     def _tar(self, archive: Member, inside: str, depth: int) -> Iterator[Member]:
         import tarfile
@@ -196,6 +199,9 @@ class Discovery:
                 if entry.size > MAX_LINE_BYTES and _is_text(next(member.pieces(HEAD_BYTES), b"")):
                     next(member.blocks(2**20), None)  # refuse one endless line before copying it
                 yield from self._unpack(self._spool(member), depth + 1)
+            # tarfile stops in silence at a cut or damaged header. A whole archive ends in two blocks of zeros.
+            if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError("cut short")
 
 
 @contextmanager
@@ -204,10 +210,19 @@ def _decompressed(codec: str, opener: Opener) -> Iterator[Any]:
         yield stream
 
 
+def _clutter(name: str, is_folder: bool) -> str | None:
+    """Why its name alone shows that this is not evidence."""
+    if name in _NOT_EVIDENCE:
+        return "a tool's own folder"
+    if not is_folder and (name.startswith("._") or os.path.splitext(rotation_of(name).log)[1] in _CLUTTER):
+        return "a document or program, not a log"
+    return None
+
+
 def _triage(member: Member) -> None:
     """Set aside what is plainly not text that we can read."""
     head = member.head
-    if head.startswith(_DATABASES) or (member.problem and not head):
+    if head.startswith(DATABASES) or (member.problem and not head):
         return
     if kind := next((kind for magic, kind in _UNSUPPORTED.items() if head.startswith(magic)), None):
         member.problem, member.opener = f"{kind} files are not read; unpack or export it first", None
@@ -224,10 +239,8 @@ def _every_other_byte_is_zero(head: bytes) -> bool:
 def _is_text(head: bytes) -> bool:
     """A log may hold a run of zeros after a crash, and a few stray bytes."""
     sample = head.replace(b"\0", b"")[:4096]
-    controls = len(sample) - len(sample.translate(None, bytes([*range(1, 7), *range(14, 27), *range(28, 32)])))
-    return (
-        bool(sample) and controls <= len(sample) // 50 and not head.startswith((b"\x89PNG", b"\xff\xd8\xff", b"%PDF"))
-    )
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return bool(sample) and controls <= len(sample) // 50 and not head.startswith(_PICTURES)
 
 
 def _printable(name: str) -> str:
@@ -239,7 +252,7 @@ def _tell_apart(members: list[Member]) -> None:
     if len({member.name for member in members}) == len(members):
         return
     roots = [member.folder[: len(member.folder) - member.name.count("/")] for member in members]
-    shared = len(os.path.commonprefix(roots))
+    shared = len(os.path.commonprefix(roots))  # noqa: RUF071 - these are tuples of names, compared name by name
     seen: Counter[str] = Counter()
     for member, root in zip(members, roots, strict=True):
         name = "/".join([*root[shared:], member.name])

@@ -1,5 +1,6 @@
 """Tables of any kind (CSV, JSON, Parquet, SQLite, a frame) as records: one line of JSON each."""
 
+import csv
 import io
 import json
 import re
@@ -20,6 +21,8 @@ from streamlens.tables import Columns
 
 RECORD: Columns = {"line": pl.UInt32(), "text": pl.String(), "body": pl.String()}
 _TITLE_ROWS = 30
+_LONGEST_HEADER = 4000
+_KEY = re.compile(r'"([^"]+)" ?:')
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Layout:
     columns: Sequence[str]
     read: Callable[[Columns], pl.DataFrame] | None
     """Gives a `RECORD` for each row, holding the fields asked for. None for JSON lines, which are read as lines."""
+    count_lines: Callable[[], int] | None = None
+    """For a table whose lines are more than its rows."""
 
     def holds(self, names: Sequence[str]) -> bool:
         """Whether it has all these columns, however they are spelt."""
@@ -44,14 +49,7 @@ def layouts(member: Member, discovery: Discovery) -> Iterator[Layout]:
     elif is_json_document(member):
         yield from _json_document(member)
     else:
-        for number, line in enumerate(member.opening.split("\n", _TITLE_ROWS)[:_TITLE_ROWS], 1):
-            if line.lstrip().startswith("{"):
-                yield Layout(re.findall(r'"([^"]+)" ?:', line), None)
-                return
-            for separator in ",;\t|" if len(line) < 4000 else "":
-                if separator in line:
-                    names = line.split(separator)
-                    yield Layout(names, partial(_from_csv, member, number, separator, names))
+        yield from _headers(member)
 
 
 def is_json_document(member: Member) -> bool:
@@ -98,6 +96,24 @@ def from_frame(frame: pl.DataFrame, fields: Columns) -> pl.DataFrame:
     return pl.DataFrame(chosen).select(line=pl.lit(None, pl.UInt32), text=body, body=body)
 
 
+def _headers(member: Member) -> Iterator[Layout]:
+    """Any of the first lines may be the header, since a title may stand above it."""
+    newline = b"\n" if b"\n" in member.head else b"\r"
+    for number, content in enumerate(member.head.split(newline, _TITLE_ROWS)[:_TITLE_ROWS], 1):
+        line = decode(content).replace("\n", "")
+        if line.lstrip().startswith("{"):
+            yield Layout(_KEY.findall(line), None)
+            return
+        for separator in ",;\t|":
+            if separator in line and len(line) < _LONGEST_HEADER:
+                names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                yield Layout(names, partial(_from_csv, member, number, separator, names), partial(_count_lines, member))
+
+
+def _count_lines(member: Member) -> int:
+    return sum(block.count(b"\n") - 1 for block in member.blocks(2**22))
+
+
 def _from_csv(member: Member, header: int, separator: str, names: Sequence[str], fields: Columns) -> pl.DataFrame:
     text = pl.col("text")
     lines = pl.concat(each_block([member], lambda _, block: block.drop("file")))
@@ -126,7 +142,7 @@ def _json_document(member: Member) -> Iterator[Layout]:
         def refuse(_: Columns) -> pl.DataFrame:
             raise Unreadable(problem)
 
-        yield Layout(re.findall(r'"([^"]+)" ?:', member.opening), refuse)
+        yield Layout(_KEY.findall(member.opening), refuse)
         return
     for rows in [document] if isinstance(document, list) else [[document], *document.values()]:
         if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):

@@ -10,6 +10,7 @@ _DATE = re.compile(
     r"(?:-[0-9a-f]{8}(?=-20))?[-_.]?(?<!\d)(20\d\d)-?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])"
     r"(?:[-T_]?\d\d(?:[-_:]?\d\d){0,4}(?:\.\d{3})?Z?)?(?:(?:-\d+){3})?"
 )
+_DATED = -1000  # the rank of a dated part: before any numbered one
 
 
 @dataclass(frozen=True, order=True)
@@ -28,12 +29,14 @@ def rotation_of(name: str) -> Rotation:
     """`syslog.2.gz`, `cron-20261214` and `rotated/app-2027-01-03.log` belong to `syslog`, `cron` and `app.log`."""
     folder, slash, base = _PACKING.sub("", name).rpartition("/")
     folder = re.sub(r"(^|/)(rotated|old|archived?)/$", r"\1", folder + slash)
-    if date := _DATE.search(base):
+    date = _DATE.search(base)
+    base = _DATE.sub("", base, count=1)
+    number = _NUMBER.search(base)
+    log, rank = folder + _NUMBER.sub("", base).lower(), -int(number[1]) if number else 0
+    if date:  # logrotate may number a file that its writer has already dated
         day = re.sub(r"^-[0-9a-f]{8}(?=-20)", "", date[0])
-        return Rotation(folder + _DATE.sub("", base, count=1).lower(), False, -1000, day)
-    if number := _NUMBER.search(base):
-        return Rotation(folder + _NUMBER.sub("", base).lower(), False, -int(number[1]), "")
-    return Rotation(folder + base.lower(), True, 0, "")
+        return Rotation(log, False, _DATED, f"{day} {rank - _DATED:04}")
+    return Rotation(log, not number, rank, "")
 
 
 def date_in(name: str) -> datetime | None:
