@@ -16,6 +16,8 @@ from streamlens.sources import stamps
 from streamlens.tables import OWN, REQUIRED, Tables
 
 _KEYS = {"name": str, "table": str, "sample": str, "regex": str, "fields": dict, "values": dict, "stamp_format": str}
+_NAMED_GROUP = r"\(\?P?<(\w+)>"
+_UNICODE = {r"\w": r"[\pL\pM\pN_]", r"\d": r"\pN", r"\s": r"\p{White_Space}", r"\b": ""}
 
 
 def read_definitions(path: str) -> list[Format]:
@@ -42,75 +44,118 @@ def read_definitions(path: str) -> list[Format]:
 
 
 def _format(entry: dict[str, Any]) -> Format:
-    check_names(entry, _KEYS, "key")
-    for key, kind in _KEYS.items():
-        if key in entry and not isinstance(entry[key], kind):
-            raise StreamlensError(f"key {key!r} must be {'text' if kind is str else 'a table'}")
-        if key in ("name", "table", "sample") and key not in entry:
-            raise StreamlensError(f"key {key!r} is missing")
-    if "regex" not in entry and "fields" not in entry:
-        raise StreamlensError("key 'regex' or 'fields' is missing")
+    _check_keys(entry)
     table = entry["table"]
-    check_names([table], REQUIRED, "value of key 'table':")
-    columns = _columns(entry)
-    if "stamp_format" in entry and "ts" in columns:
-        zoned = re.search("%[:#]*z", entry["stamp_format"])
-        parsed = columns["ts"].str.to_datetime(entry["stamp_format"], strict=False)
-        columns["ts"] = parsed.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("Z" if zoned else ""))
+    columns = _groups(entry) | _fields(entry)
+    columns |= {column: pl.lit(str(value)) for column, value in entry.get("values", {}).items()}
     _check_sample(entry, columns)
-    keys = [pl.escape_regex(f'"{str(path).split(".")[-1]}"') for path in entry.get("fields", {}).values()]
-    needed = [key for column, key in zip(entry.get("fields", {}), keys, strict=True) if column in REQUIRED[table][-1:]]
-    # Lines are picked before a collector's prefix is peeled, so the pattern cannot be held to their start.
-    pattern = re.sub(r"\(\?P?<\w+>", "(?:", entry.get("regex", "")).removeprefix("^") or (needed or keys)[0]
+    if "stamp_format" in entry:
+        columns["ts"] = _respelt(columns["ts"], entry["stamp_format"])
+    if regex := entry.get("regex"):
+        pattern, picked = _loosened(regex), _matching(regex).is_not_null()
+    else:
+        telling = next(name for name in (*reversed(REQUIRED[table]), *entry["fields"]) if name in entry["fields"])
+        key = entry["fields"][telling].rpartition(".")[2]
+        pattern, picked = f'[".]{pl.escape_regex(key)}"', columns[telling].is_not_null()
     return replace(
         plain.table_format(table),
         name=entry["name"],
-        parse=partial(_parse, table, columns),
-        signature=f"(?:{pattern})",
+        parse=partial(_parse, table, picked, columns),
+        signature=pattern,
         wanted=pattern,
         fallback=False,
         stamp=columns.get("ts"),
     )
 
 
-def _columns(entry: dict[str, Any]) -> dict[str, pl.Expr]:
-    """An expression for each column. The regex may match the message, or the line with its leading stamp."""
-    columns: dict[str, pl.Expr] = {}
-    if regex := entry.get("regex"):
-        try:
-            names = pl.Series([""]).str.extract_groups(regex).struct.fields if "(" in regex else []
-            pl.Series([""]).str.contains(regex)
-        except pl.exceptions.PolarsError as error:
-            reason = re.search(r"error: (.*)", str(error).split("regex", 1)[-1].replace("parse error:", ""))
-            raise StreamlensError(f"key 'regex' is not valid: {reason[1] if reason else 'check its syntax'}") from None
-        stamped = pl.concat_str("outer", MESSAGE, separator=" ")
-        line = pl.when(MESSAGE.str.contains(regex)).then(MESSAGE).when(stamped.str.contains(regex)).then(stamped)
-        found = line.otherwise("text").str.extract_groups(regex).struct
-        columns = {name: found.field(name) for name in names if not name.isdigit()}
-        check_names(columns, OWN[entry["table"]], "group in key 'regex':")
+def _check_keys(entry: dict[str, Any]) -> None:
+    check_names(entry, _KEYS, "key")
+    for key, kind in _KEYS.items():
+        if key in entry and not isinstance(entry[key], kind):
+            raise StreamlensError(f"key {key!r} must be {'text' if kind is str else 'a table'}")
+        if key in ("name", "table", "sample") and not entry.get(key):
+            raise StreamlensError(f"key {key!r} is missing")
+    if not entry.get("regex") and not entry.get("fields"):
+        raise StreamlensError("key 'regex' or 'fields' is missing")
+    check_names([entry["table"]], REQUIRED, "value of key 'table':")
     for key in ("fields", "values"):
         check_names(entry.get(key, {}), OWN[entry["table"]], f"column in key {key!r}:")
+
+
+def _matching(regex: str) -> pl.Expr:
+    """The text that the regex matches: the message, or else the line with what was taken for a collector's prefix."""
+    readings = (MESSAGE, pl.concat_str("outer", MESSAGE, separator=" "), pl.col("text"))
+    return pl.coalesce([pl.when(text.str.contains(regex)).then(text) for text in readings])
+
+
+def _groups(entry: dict[str, Any]) -> dict[str, pl.Expr]:
+    if not (regex := entry.get("regex")):
+        return {}
+    try:
+        matches = pl.Series([entry["sample"].strip("\n")]).str.contains(regex).item()
+    except pl.exceptions.PolarsError as error:
+        reason = re.search(r"^error: (.*)", str(error), re.MULTILINE)
+        raise StreamlensError(f"key 'regex' is not valid: {reason[1] if reason else 'check its syntax'}") from None
+    names = re.findall(_NAMED_GROUP, regex)
+    check_names(names, OWN[entry["table"]], "group in key 'regex':")
+    if not matches:
+        raise StreamlensError("key 'regex' does not match key 'sample'")
+    return {name: _matching(regex).str.extract_groups(regex).struct.field(name) for name in names}
+
+
+def _fields(entry: dict[str, Any]) -> dict[str, pl.Expr]:
+    columns = {}
     for column, path in entry.get("fields", {}).items():
-        if not re.fullmatch(r"[\w@ -]+(\.[\w@ -]+)*", str(path)):
+        if not isinstance(path, str) or not re.fullmatch(r"[\w@ -]+(\.[\w@ -]+)*", path):
             raise StreamlensError(f"key 'fields.{column}' must be a field's name, or a path such as job.id")
-        columns[column] = MESSAGE.str.json_path_match("$" + "".join(f"['{part}']" for part in str(path).split(".")))
-    return columns | {column: pl.lit(str(value)) for column, value in entry.get("values", {}).items()}
+        nested = "".join(f"['{part}']" for part in path.split("."))
+        # Some loggers write the dots into one flat key.
+        paths = dict.fromkeys([f"${nested}", f"$['{path}']"])
+        columns[column] = pl.coalesce([MESSAGE.str.json_path_match(one) for one in paths])
+    return columns
+
+
+def _loosened(regex: str) -> str:
+    """The regex as sifting needs it: there a line still has its collector's prefix, and `\\w` is only ASCII."""
+
+    def loosen(token: re.Match[str]) -> str:
+        if token[0] in ("^", r"\A"):
+            return r"(?:^|\x20)"
+        return "(?:" if token[0].startswith("(") else token[0]
+
+    unanchored = re.sub(rf"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|{_NAMED_GROUP}|\^", loosen, regex)
+    wide = re.sub(r"\\.", lambda escape: _UNICODE.get(escape[0], escape[0]), unanchored)
+    return f"(?:{wide}(?x)\n)"  # the newline ends a verbose pattern's last comment
+
+
+def _respelt(stamp: pl.Expr, spelling: str) -> pl.Expr:
+    zoned = re.search("%[:#]*z|%[s+]", spelling)
+    return stamp.str.to_datetime(spelling, strict=False).dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("Z" if zoned else ""))
 
 
 def _check_sample(entry: dict[str, Any], columns: dict[str, pl.Expr]) -> None:
     sample = pl.DataFrame({"message": [entry["sample"].strip("\n")]}).with_columns(text=MESSAGE, outer=pl.lit(""))
-    if "regex" in entry and not sample["message"].str.contains(entry["regex"]).item():
-        raise StreamlensError("key 'regex' does not match key 'sample'")
+    found = sample.select(column.alias(name) for name, column in columns.items())
+    for name in REQUIRED[entry["table"]]:
+        if found[name].has_nulls() if name in columns else name != "ts":  # a collector may give the time
+            raise StreamlensError(f"key 'sample' gives no {name!r}, which the {entry['table']} table needs")
+    if "ts" in columns:
+        _check_stamp(found.select("ts"), entry.get("stamp_format"))
+    elif "stamp_format" in entry:
+        raise StreamlensError("key 'stamp_format' needs a 'ts' group or field to read")
+
+
+def _check_stamp(found: pl.DataFrame, spelling: str | None) -> None:
     try:
-        found = sample.select(**{"ts": stamps.find(MESSAGE)} | columns)
+        read = found.select(_respelt(pl.col("ts"), spelling)) if spelling is not None else found
     except pl.exceptions.PolarsError:
-        raise StreamlensError("key 'stamp_format' is not a valid strftime format") from None
-    for column in REQUIRED[entry["table"]]:
-        if (column != "ts" or column in columns) and (column not in columns or found[column].is_null().all()):
-            raise StreamlensError(f"key 'sample' gives no {column!r}, which the {entry['table']} table needs")
-    if "ts" in columns and stamps.read(found["ts"])["wall"].is_null().all():
-        raise StreamlensError(f"key 'sample' has the stamp {found['ts'].item()!r}, which needs key 'stamp_format'")
+        raise StreamlensError("key 'stamp_format' is not a strftime format for a date and time") from None
+    if stamps.read(read["ts"])["wall"].has_nulls():
+        if spelling is not None:
+            raise StreamlensError(f"key 'stamp_format' does not read the stamp {found.item()!r} of key 'sample'")
+        raise StreamlensError(f"key 'sample' has the stamp {found.item()!r}, which needs key 'stamp_format'")
 
 
-def _parse(table: str, columns: dict[str, pl.Expr], lines: pl.DataFrame) -> Tables:
-    return plain.parse(table, lines.with_columns(message=pl.struct(**columns).struct.json_encode()))
+def _parse(table: str, picked: pl.Expr, columns: dict[str, pl.Expr], lines: pl.DataFrame) -> Tables:
+    record = pl.struct([column.alias(name) for name, column in columns.items()])
+    return plain.parse(table, lines.filter(picked).with_columns(message=record.struct.json_encode()))

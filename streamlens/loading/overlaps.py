@@ -57,7 +57,8 @@ class Overlaps:
 
 def _twins(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
     """A file repeats those that began before it if, for as long as they last, it says nothing that they do not."""
-    files = files.sort("start", "size", _file.str.len_chars(), "file", descending=[False, True, False, False])
+    plainest_name = _file.str.count_matches("/"), _file.str.len_chars(), _file
+    files = files.sort("start", -pl.col("size"), *plainest_name)
     summary = _compared(lines, files)
     logs = dict(summary["rank", "log"].rows())
     ends: dict[str, datetime | None] = {}

@@ -75,7 +75,9 @@ def _as_document(source: Source, formats: Sequence[Format]) -> bool:
 def _as_table(source: Source, formats: Sequence[Format], discovery: Discovery) -> bool:
     member = source.member
     for layout in records.layouts(member, discovery):
-        found = next((f for f in formats if f.columns and layout.holds(f.columns)), None)
+        fitting = [f for f in formats if f.columns and layout.holds(f.columns)]
+        # An exported `schedules` table has the columns that tell `runs` too, but not all of its others.
+        found = max(fitting, key=lambda f: layout.holds(list(f.fields)), default=None)
         if found and layout.read:
             source.formats, source.records = [found], layout.read(found.fields)
             source.lines = layout.count_lines() if layout.count_lines else source.records.height

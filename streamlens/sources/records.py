@@ -85,13 +85,16 @@ def _from_dicts(rows: Sequence[Mapping[str, Any]], fields: Columns) -> pl.DataFr
 def from_frame(frame: pl.DataFrame, fields: Columns) -> pl.DataFrame:
     """Records from a frame's rows."""
 
-    def plain(column: pl.Series) -> pl.Series:
-        if column.dtype == pl.Datetime:
-            zoned = getattr(column.dtype, "time_zone", None)
-            return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if zoned else ""))
+    def plain(name: str, column: pl.Series) -> pl.Series:
+        if isinstance(column.dtype, pl.Datetime):
+            return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if column.dtype.time_zone else ""))
+        if column.dtype == pl.Duration:
+            return column.dt.total_microseconds() / (1e3 if name.endswith("_ms") else 1e6)
+        if column.dtype == pl.Binary:  # some Parquet writers do not mark text as such
+            return column.map_elements(decode, pl.String)
         return column.fill_nan(None) if column.dtype.is_float() else column
 
-    chosen = {name: plain(frame[:, place]) for name, place in _places(frame.columns, fields).items()}
+    chosen = {name: plain(name, frame[:, place]) for name, place in _places(frame.columns, fields).items()}
     body = pl.struct(pl.all()).struct.json_encode()
     return pl.DataFrame(chosen).select(line=pl.lit(None, pl.UInt32), text=body, body=body)
 

@@ -29,13 +29,12 @@ def rotation_of(name: str) -> Rotation:
     """`syslog.2.gz`, `cron-20261214` and `rotated/app-2027-01-03.log` belong to `syslog`, `cron` and `app.log`."""
     folder, slash, base = _PACKING.sub("", name).rpartition("/")
     folder = re.sub(r"(^|/)(rotated|old|archived?)/$", r"\1", folder + slash)
-    date = _DATE.search(base)
-    base = _DATE.sub("", base, count=1)
+    dates = [re.sub(r"^-[0-9a-f]{8}(?=-20)", "", date[0]) for date in _DATE.finditer(base)]
+    base = _DATE.sub("", base)
     number = _NUMBER.search(base)
     log, rank = folder + _NUMBER.sub("", base).lower(), -int(number[1]) if number else 0
-    if date:  # logrotate may number a file that its writer has already dated
-        day = re.sub(r"^-[0-9a-f]{8}(?=-20)", "", date[0])
-        return Rotation(log, False, _DATED, f"{day} {rank - _DATED:04}")
+    if dates:  # logrotate may date or number a file that its writer has already dated; that part comes first
+        return Rotation(log, False, _DATED, " ".join([*dates, f"~{rank - _DATED:04}"]))
     return Rotation(log, not number, rank, "")
 
 

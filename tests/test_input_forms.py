@@ -1,0 +1,105 @@
+"""Whatever form a labelled case arrives in, it gives the clean bundle's findings."""
+
+import gzip
+from itertools import cycle
+
+import pytest
+
+from streamlens.sources import lines
+from streamlens.sources.members import HEAD_BYTES
+from tests.forms import FORMS, clean, diagnosed, each, files_of, is_log, outcome, statuses, under, write
+from tests.labelled import CASES, verdicts
+
+SYSTEMS = [
+    ["act-04", "act-07", "act-02"],
+    ["apscheduler-01", "apscheduler-02", "apscheduler-03"],
+    ["bullmq-03", "bullmq-05", "bullmq-07"],
+    ["celery-01", "celery-03", "celery-04"],
+    ["cezar-07", "cezar-15", "cezar-03"],
+    ["cron-01", "cron-02", "cron-07", "cron-03"],
+    ["harper-05", "harper-13", "harper-23"],
+    ["postgres-01", "postgres-21", "postgres-07"],
+]
+# Each form meets each system, in one of its cases.
+PAIRS = [pair for cases in SYSTEMS for pair in zip(FORMS, cycle(cases), strict=False)]
+# Pairs that have a difficulty of their own.
+PAIRS += [
+    *((form, "act-04") for form in FORMS if form.startswith("spreadsheet")),
+    ("overlapping", "cron-01"),
+    ("overlapping", "postgres-07"),
+    ("rotated", "postgres-07"),
+    ("rotated", "celery-02"),
+    ("rotated-by-date", "act-01"),
+    ("copy-in-another-folder", "cezar-07"),
+    ("copy-below", "cron-03"),
+    ("compose", "act-06"),
+]
+
+
+@pytest.mark.parametrize(("form", "name"), list(dict.fromkeys(PAIRS)))
+def test_the_form_does_not_change_the_findings(tmp_path, form, name):
+    case = CASES[name]
+    options = {"tz": "UTC"} if form.startswith("spreadsheet") else {}  # a spreadsheet drops the zone
+    result = case.diagnose(write(tmp_path, FORMS[form](files_of(case), case)), **options)
+    if form == "gzip-without-its-end":
+        assert verdicts(result) == verdicts(clean(name))
+        assert all("cut short" in why for _, why in result.unread)
+        assert "clear" not in [check.status for check in result.checks]
+    else:
+        assert outcome(result) == outcome(clean(name))
+        assert not result.unread
+
+
+def quoted(result):
+    return [(item.file, item.text) for finding in result.findings for item in finding.evidence]
+
+
+@pytest.mark.parametrize("name", [cases[0] for cases in SYSTEMS])
+def test_logs_larger_than_a_block(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**13)
+    blank = b" " * 99 + b"\n"
+    padded = each(is_log, lambda _, log: blank * 300 + log + blank * (HEAD_BYTES // 100))(files_of(CASES[name]), None)
+    result = CASES[name].diagnose(write(tmp_path, padded))
+    assert verdicts(result) == verdicts(clean(name))
+    assert quoted(result) == quoted(clean(name))
+    for file, count in result.bundle.sources["file", "lines"].rows():
+        assert not is_log(file) or count == padded[file].count(b"\n")
+
+
+def test_copies_and_overlaps_are_named(tmp_path):
+    case = CASES["apscheduler-01"]
+    files = FORMS["overlapping"](files_of(case), case)
+    bundle = diagnosed(tmp_path, files | under("again", {"copy.txt": files["scheduler.log.1"]})).bundle
+    assert dict(bundle.sources["file", "note"].rows()) == {
+        "scheduler.log.1": None,
+        "scheduler.log": "overlaps scheduler.log.1; shared lines count once",
+        "again/copy.txt": "repeats scheduler.log.1",
+    }
+    assert bundle.runs.height == clean(case.name).bundle.runs.height
+
+
+@pytest.mark.parametrize(("name", "stem"), [("act-10", "app"), ("bullmq-03", "worker")])
+@pytest.mark.parametrize("naming", ["{stem}.{n}.log", "{stem}.log.{n}", "host-{n}/{stem}.log"])
+def test_two_workers_stay_two(tmp_path, name, stem, naming):
+    files = files_of(CASES[name])
+    for n in (1, 2):
+        files[naming.format(stem=stem, n=n)] = files.pop(f"{stem}-{n}.log")
+    result = diagnosed(tmp_path, files)
+    assert verdicts(result) == verdicts(clean(name))
+    assert result.bundle.deliveries.height == clean(name).bundle.deliveries.height
+    assert result.bundle.deliveries["log"].n_unique() == clean(name).bundle.deliveries["log"].n_unique()
+
+
+def test_clutter_is_listed(tmp_path):
+    case = CASES["apscheduler-01"]
+    found = statuses(diagnosed(tmp_path, FORMS["clutter"](files_of(case), case)).bundle)
+    assert found.pop("scheduler.log") == "read"
+    assert len(found) == 9
+    assert set(found.values()) == {"skipped", "unrecognised"}
+
+
+def test_a_cut_gzip_keeps_what_was_read(tmp_path):
+    packed = gzip.compress(files_of(CASES["apscheduler-04"])["scheduler.log"])
+    bundle = diagnosed(tmp_path, {"scheduler.log.gz": packed[: len(packed) // 2]}).bundle
+    assert statuses(bundle) == {"scheduler.log.gz": "partial"}
+    assert 0 < bundle.runs.height < clean("apscheduler-04").bundle.runs.height
