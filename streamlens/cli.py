@@ -12,11 +12,11 @@ from typing import Any
 import click
 
 import streamlens as sl
-from streamlens.errors import NothingRecognised, StreamlensError
+from streamlens.errors import StreamlensError
 from streamlens.findings import DIAGNOSES
 from streamlens.options import Options
 from streamlens.views.phrases import visible
-from streamlens.views.summary import Summary
+from streamlens.views.summary import Summary, crash
 
 Command = Callable[..., Any]
 
@@ -57,14 +57,30 @@ _notebook = click.option(
 )
 
 
-def _say(text: str, error: bool = False) -> None:
-    click.echo(visible(text), err=error)
+def _write(text: str, error: bool = False) -> None:
+    """A reader that has gone, such as `head`, neither stops the work nor changes the exit status."""
+    stream = sys.stderr if error else sys.stdout
+    try:
+        stream.buffer.write(text.encode(errors="replace"))
+        stream.flush()
+    except OSError as failure:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would fail again as it exits
+        if not error and not isinstance(failure, BrokenPipeError):
+            raise StreamlensError(f"cannot write the output: {failure.strerror}") from None
+
+
+def _say(text: str) -> None:
+    _write(visible(text) + "\n")
+
+
+def _complain(text: object) -> None:
+    _write(f"streamlens: {visible(text)}\n", error=True)
 
 
 def _gate(summary: Summary, fail_on: str | None, require: tuple[str, ...], name: str = "") -> int:
     status, why = summary.gate(fail_on, require)
     if why:
-        _say(f"streamlens: {name}{why}", error=True)
+        _complain(name + why)
     return status
 
 
@@ -73,7 +89,8 @@ def _gate(summary: Summary, fail_on: str | None, require: tuple[str, ...], name:
 def cli() -> None:
     """Explain silent scheduler gaps, misattributed quarantines and over-budget commits from their logs.
 
-    Exit status: 0 ran; 1 findings at the --fail-on level; 2 bad usage, input refused or a run failed; 3 nothing recognised.
+    Exit status: 0 ran; 1 findings at the --fail-on level; 2 bad usage, input refused or a run failed;
+    3 nothing recognised.
     """
 
 
@@ -96,6 +113,8 @@ def diagnose(paths: tuple[str, ...], form: str, fail_on: str | None, require: tu
     """
     from streamlens.views import junit, markdown, text
 
+    if hasattr(signal, "siginterrupt"):  # importing polars leaves Ctrl-C unable to break a wait for standard input
+        signal.siginterrupt(signal.SIGINT, True)
     result = sl.diagnose(paths, **options)
     summary = Summary.of(result.bundle.redactor.text(Path(paths[0]).name or "bundle"), result)
     summary.error = None if result.recognised else text.nothing_recognised(result)
@@ -105,10 +124,8 @@ def diagnose(paths: tuple[str, ...], form: str, fail_on: str | None, require: tu
         "markdown": lambda: markdown.to_ticket(result),
         "junit": lambda: junit.to_junit([summary]),
     }
-    sys.stdout.buffer.write(forms[form]().encode(errors="replace"))
-    sys.stdout.flush()
-    if summary.error:
-        raise (StreamlensError if result.unread else NothingRecognised)(summary.error)
+    _write(forms[form]())
+    text.require_recognised(result)
     return _gate(summary, fail_on, require)
 
 
@@ -157,15 +174,15 @@ def batch(
 
     from streamlens.views.fleet import headline
 
+    gc.enable()  # unlike the other commands, a batch may run for hours
     done = []
     with tqdm(unit="bundle", leave=False, disable=not sys.stderr.isatty()) as bar:
 
         def on_done(summary: Summary, total: int) -> None:
             done.append(summary.name)
             if bar.disable:
-                _say(
-                    f"[{len(done)}/{total}] {summary.name}: {'FAILED, ' + summary.error if summary.error else summary.title}"
-                )
+                outcome = f"FAILED, {summary.error}" if summary.error else summary.title
+                _say(f"[{len(done)}/{total}] {summary.name}: {outcome}")
             bar.total = total
             bar.update()
 
@@ -189,7 +206,9 @@ def batch(
 def lab(paths: tuple[str, ...], output: Path | None, port: int | None, **options: Any) -> None:
     """Open working copies of the notebooks in JupyterLab; with no PATH, on the sample incidents.
 
-    Other flags go to JupyterLab. Example: streamlens lab incident/ --no-browser
+    Other flags go to JupyterLab, written as --flag or --flag=value.
+
+    Example: streamlens lab incident/ --no-browser
     """
     from streamlens.reports.lab import working_copies
 
@@ -197,29 +216,36 @@ def lab(paths: tuple[str, ...], output: Path | None, port: int | None, **options
     folder, kept = working_copies([word for word in paths if not word.startswith("-")], output, Options.of(**options))
     _say(f"Notebooks: {folder}" + (f" (kept as they were, parameters and all: {', '.join(kept)})" if kept else ""))
     os.chdir(folder)
-    os.execv(
-        sys.executable, [sys.executable, "-m", "jupyterlab", "--LabApp.default_url=/lab/tree/triage.ipynb", *flags]
-    )
+    opening = "--LabApp.default_url=/lab/tree/triage.ipynb"
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", opening, *flags])
 
 
 def main() -> None:
-    """Run a command. Whatever the user got wrong is one line, never a traceback."""
+    """Run a command. Whatever goes wrong is one line, never a traceback, and never status 1, which means findings."""
     gc.disable()  # a command is short, and collecting as it imports would only slow it
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that runners and spools are cleared
+    status = 2
     try:
-        status = cli(standalone_mode=False)
+        with cli.make_context("streamlens", sys.argv[1:]) as context:  # click's own `main` exits 1 on some failures
+            status = cli.invoke(context)
+    except click.exceptions.Exit as done:
+        status = done.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message(), err=True)
-        status = 2
+        _write(error.format_message() + "\n", error=True)
     except click.ClickException as error:
-        _say(f"streamlens: {error.format_message()}", error=True)
-        status = 2
+        _complain(error.format_message())
     except StreamlensError as error:
-        _say(f"streamlens: {error}", error=True)
+        _complain(error)
         status = error.status
-    except click.Abort:
+    except BrokenPipeError:  # of click's help, the one output that does not pass through `_write`
+        _write("")
+        status = 0
+    except KeyboardInterrupt:
         status = 128 + signal.SIGINT
-    except MemoryError:
-        _say("streamlens: out of memory; pass a part of the bundle", error=True)
-        status = 2
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in polars is not an Exception
+        if os.environ.get("STREAMLENS_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        _complain(crash(error))
     sys.exit(status)

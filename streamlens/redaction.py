@@ -28,6 +28,8 @@ class Rule:
     pattern: str
     after: str | None = None
     """The rule applies only from where this first matches."""
+    unless: str | None = None
+    """A value that is wholly this Python pattern is an ordinary word, and stays."""
 
 
 def _nested(depth: int) -> str:
@@ -38,12 +40,17 @@ def _nested(depth: int) -> str:
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _WORDS = r"pass(?:word|wd|phrase)|secret|api[_ -]?key|access[_-]?key|private[_-]?key|credential"
-_WEAK_WORDS = r"token|pwd|pass|signature|sig|session_?id|auth|dsn|[_-]key"
+_WEAK_WORDS = r"pwd|(?:\b|_|db|pg|user|admin|smtp|require)pass|signature|\bsig|session_?id|auth|dsn|[_-]key"
 _NAME = rf"(?i-u:(?:{_WORDS}|token)\w*|{_WEAK_WORDS})"
 _NAME_HINT = r"(?i-u:pass|secret|key|credential|token|pwd|sig|session_?id|auth|dsn)"
 _BARE = r"""[^\s"'\\][^\s"\\]*[^\s"'\\,;)}]|[^\s"'\\,;)}]"""
 _ASSIGN = r"""\\?["']*\s*(?:=>|[:=])\s*"""
-_TOKENS = r"gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[sr]k_(?:live|test)_|sk-(?:ant|proj|live)-|npm_|whsec_|AIza|SG\."
+_TOKENS = r"gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[sr]k_(?:live|test)_|sk-(?:ant|proj|live)-|whsec_|AIza|SG\."
+_PROSE = (
+    r"(?i)(?:true|false|null|none|undefined|not|missing|required|invalid|incorrect|wrong|expired|empty"
+    r"|authentication|authorization)\.?"
+)
+_UNIT = r".*\.(?:service|timer|socket|scope|slice|mount|target)"
 _PAYLOAD = r"(?:data|payload|body|args|kwargs|returnvalue|prompt|candidate|params)"
 _SQL = (
     r"STATEMENT: |statement: |\bexecute [^ :]+: |[pP]arameters: |\x22(?:statement|query)\x22:"
@@ -53,15 +60,20 @@ _SQL = (
 
 _SECRETS = (
     Rule("secret", "PRIVATE KEY", r"(?s)(?P<s>-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*KEY-----|$))"),
-    Rule("secret", r"[0-9A-Za-z+/]{20}={0,2}$", r"(?P<a>^|\s)(?P<s>[0-9A-Za-z+/]{60,}={0,2})$"),
+    Rule(
+        "secret",
+        r"[0-9A-Za-z+/]{20}={0,2}$",
+        r"(?P<a>^|\s)(?P<s>[0-9A-Za-z+/]{60,}={0,2})$",
+        unless=r"(?:/[A-Za-z][a-z]*\d*)+/?",
+    ),
     Rule("secret", "://[^ ]*@", r"""(?P<a>://[^\s/:@"]*:)(?P<s>[^\s"]*[^\s"*])(?P<z>@)"""),
     Rule("secret", "://[^ ]*@", r"(?P<a>://)(?P<s>[\w%.~-]{16,})(?P<z>@)"),
     Rule(
         "secret",
         r"(?i-u:authorization|cookie)",
-        rf"""(?P<a>(?i-u:authorization|cookie){_ASSIGN}\[?\\?["']?)(?P<s>[^"'\\\n]+)""",
+        rf"""(?P<a>(?i-u:authorization|cookie){_ASSIGN}(?:\[?\\?["'])?)(?P<s>[^"'\\\n]+)""",
     ),
-    Rule("secret", r"[Bb]earer |Basic ", r"(?P<a>[Bb]earer +|Basic +)(?P<s>[\w.~+/=-]{8,})"),
+    Rule("secret", r"[Bb]earer |Basic ", r"(?P<a>[Bb]earer +|Basic +)(?P<s>[\w.~+/=-]{8,})", unless=_PROSE),
     Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\\")(?P<s>.+?)(?P<z>\\"|$)"""),
     Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\[?")(?P<s>(?:[^"\\]|\\.)+)"""),
     Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\[?b?')(?P<s>[^']+)"""),
@@ -71,6 +83,7 @@ _SECRETS = (
         # `token:abc` with no space is more often a stream's name than a secret; `password:abc` is not.
         rf"""(?P<a>{_NAME}(?:\s*=\s*|\\?["']:\s*|:\s+)|(?i-u:{_WORDS})(?::| is )|[?& ]key=|--[\w-]*{_NAME} +["']?)"""
         rf"(?P<s>{_BARE})",
+        unless=_PROSE,
     ),
     Rule(
         "secret",
@@ -80,15 +93,23 @@ _SECRETS = (
     ),
     Rule(
         "secret",
-        rf"{_TOKENS}|sk-|AKIA|ASIA|eyJ",
-        rf"(?P<s>(?:{_TOKENS})[\w.-]{{10,}}|\bsk-\w{{20,}}|(?:AKIA|ASIA)[0-9A-Z]{{12,}}|eyJ[\w-]{{8,}}\.[\w.-]{{8,}})",
+        rf"{_TOKENS}|sk-|npm_|AKIA|ASIA|eyJ",
+        rf"(?P<a>^|[^A-Za-z]|\\[nt]|%3D)(?P<s>(?:{_TOKENS})[\w.-]{{10,}}|sk-\w{{20,}}|npm_[0-9A-Za-z]{{20,}}"
+        r"|(?:AKIA|ASIA)[0-9A-Z]{12,}|eyJ[\w-]{8,}\.[\w.-]{8,})",
     ),
-    Rule("secret", r"hooks\.|/webhooks/|hc-ping", r"(?P<a>hooks\.slack\.com/|/webhooks/|hc-ping\.com/)(?P<s>[\w/-]+)"),
+    Rule(
+        "secret",
+        r"hooks\.|/webhooks/|hc-ping",
+        r"(?P<a>hooks\.slack\.com/|/webhooks/|hc-ping\.com/)(?P<s>[\w/-]+)",
+        unless=r"(?:[a-z]{1,12}[/_-]?){1,2}",
+    ),
     Rule(
         "payload",
         rf"""{_PAYLOAD}\\?["']?(?:=|: ?)[{{\["(']""",
         rf"""(?P<a>\b{_PAYLOAD}\\?["']?(?:=|: ?))(?P<s>{_nested(4)}|{_STRING}|[{{\[('].*)""",
     ),
+    # What a Celery task returned.
+    Rule("payload", r"\] succeeded in ", r"(?P<a>\] succeeded in [\d.e-]+s: )(?P<s>.+)", unless="None|True|False"),
     Rule("sql", _SQL, r"(?P<s>'(?:[^']|'')*(?:'|$)|\$[A-Za-z_]*\$(?s:.*))", after=_SQL),
     Rule("sql", _SQL, r"(?P<a>[=<>(,+*] ?-?|\s-? ?)(?P<s>\d+(?:\.\d+)?)\b", after=_SQL),
     Rule("sql", r"\)=\(|row contains", r"(?P<a>\)=\(|row contains \()(?P<s>.*)(?P<z>\))"),
@@ -98,6 +119,7 @@ _SECRETS = (
         r"(?:@|%40)[^ ]*\.",
         # Not the `user:password@host` of a URL, whose password is hidden by now.
         r"(?P<s>[[\w.+-][\u{C0}-\u{24F}]]+(?:@|%40)(?:[\w-]+\.)+[A-Za-z]{2,})",
+        unless=_UNIT,  # systemd's `name@instance.service`
     ),
 )
 
@@ -170,7 +192,10 @@ class Redactor:
             if len(hits := suspects.str.contains(ascii_only(rule.hint)).arg_true()):
                 suspects = suspects.scatter(hits, self._apply(rule, suspects.gather(hits)))
         if self._home:
-            suspects = suspects.str.replace_all(ascii_only(rf"(^|[^\w.-]){self._home}([^\w.-]|$)"), "${1}~${2}")
+            home = ascii_only(rf"(^|[^\w.-]|\\[nt]){self._home}(\.?(?:[^\w.-]|$))")
+            for _ in range(2):  # in `/home/me:/home/me`, one match takes the separator that the next needs
+                if suspects.str.contains(self._home).any():
+                    suspects = suspects.str.replace_all(home, "${1}~${2}")
         return texts.clone().scatter(places, suspects)
 
     def _apply(self, rule: Rule, texts: pl.Series) -> pl.Series:
@@ -188,11 +213,11 @@ class Redactor:
             .explode("text", "place")
         )
         values = parts.filter(hidden)["text"].unique()
-        stand_ins = pl.Series([self._stand_in(rule.kind, value) for value in values])
+        stand_ins = pl.Series([self._stand_in(rule, value) for value in values])
         parts = parts.with_columns(pl.when(hidden).then(text.replace(values, stand_ins)).otherwise(text).alias("text"))
         return parts.group_by("index", maintain_order=True).agg(text)["text"].list.join("")
 
-    def _stand_in(self, kind: str, value: str) -> str:
-        if STAND_IN.fullmatch(value):
+    def _stand_in(self, rule: Rule, value: str) -> str:
+        if STAND_IN.fullmatch(value) or (rule.unless and re.fullmatch(rule.unless, value)):
             return value
-        return f"[{kind}-{hashlib.blake2b(value.encode(), key=self._key, digest_size=4).hexdigest()}]"
+        return f"[{rule.kind}-{hashlib.blake2b(value.encode(), key=self._key, digest_size=4).hexdigest()}]"

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -12,6 +10,7 @@ from uuid import uuid4
 from streamlens.errors import StreamlensError
 from streamlens.options import Options, seconds
 from streamlens.paths import PathLike, Paths, as_paths, expand
+from streamlens.redaction import STAND_IN, Redactor
 from streamlens.reports import cluster, runners
 from streamlens.reports.task import Rendered, Task, publish, read_notebook
 from streamlens.views.fleet import to_index
@@ -36,57 +35,41 @@ def batch(
 
     A bundle that fails is returned with its `error`. `on_done` is told of each as it ends, and how many there are.
     """
-    given = Options.of(**options).given()
+    chosen, output = Options.of(**options), Path(output)
+    given, redactor = chosen.given(), Redactor(chosen)
     name, source = read_notebook(notebook)
     timeout_s = None if timeout is None else seconds("timeout", re.sub(r"^([\d.]+)$", r"\1s", str(timeout)))
-    paths = _each(as_paths(bundles), Path(output))
-    if scheduler and "formats" in given:
-        given["formats"] = [os.path.abspath(path) for path in given["formats"]]
-    tasks = [
-        Task(
-            label,
-            (os.path.abspath(path) if scheduler else path,),
-            given,
-            name,
-            source,
-            None if scheduler else os.getcwd(),
-            timeout_s,
-        )
-        for label, path in zip(_names(paths, options), paths, strict=True)
-    ]
-    publish(Path(output), {})
+    paths = _each(as_paths(bundles), output)
+    folder = None if scheduler else os.getcwd()
+    if scheduler:  # a worker has a working folder of its own
+        paths = [os.path.abspath(path) for path in paths]
+        if chosen.formats:
+            given["formats"] = [os.path.abspath(os.path.expanduser(path)) for path in chosen.formats]
+    labels = zip(_names(paths, redactor), paths, strict=True)
+    tasks = [Task(label, (path,), given, name, source, folder, timeout_s) for label, path in labels]
+    publish(output, {})  # an output that cannot be written is refused before any work
     pool, summaries = uuid4().hex, {}
-    needed = [path for task in tasks for path in task.paths if os.path.exists(path)] + given.get("formats", [])
-    with cluster.executor(scheduler, pool, needed) if scheduler else _threads(jobs, pool) as executor:
-        futures = {executor.submit(runners.run, pool, task): task for task in tasks}
-        for future in as_completed(futures):
-            task = futures.pop(future)  # a finished future holds its report's bytes
-            lost = future.exception()
-            rendered = (
-                Rendered(Summary(task.name, error=f"its worker was lost ({type(lost).__name__})"))
-                if lost
-                else future.result()
-            )
-            if rendered.files:
-                publish(Path(output, task.name), rendered.files)
-            summaries[task.name] = rendered.summary
+    needed = [*filter(os.path.exists, paths), *given.get("formats", [])]
+    with cluster.executor(scheduler, pool, needed) if scheduler else runners.local(pool, jobs) as executor:
+        for task, rendered in runners.run_all(executor, pool, tasks):
+            summaries[task.name] = summary = _keep(rendered, output / task.name)
+            if summary.error:  # it may quote a path as typed, and goes into the index
+                summary.error = _hidden(summary.error, redactor)
             if on_done:
-                on_done(rendered.summary, len(tasks))
+                on_done(summary, len(tasks))
     ordered = [summaries[task.name] for task in tasks]
-    publish(Path(output), {"index.html": to_index(ordered).encode(), "junit.xml": to_junit(ordered).encode()})
+    publish(output, {"index.html": to_index(ordered).encode(), "junit.xml": to_junit(ordered).encode()})
     return ordered
 
 
-@contextmanager
-def _threads(jobs: int | None, pool: str) -> Iterator[Executor]:
-    """Each thread only waits on a runner process."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    executor = ThreadPoolExecutor(jobs or min(cores, 8))
+def _keep(rendered: Rendered, folder: Path) -> Summary:
+    """Write a report. A folder that cannot be written is that bundle's error, and not the batch's."""
     try:
-        yield executor
-    finally:
-        executor.shutdown(wait=False, cancel_futures=True)
-        runners.dismiss(pool)
+        if rendered.files:
+            publish(folder, rendered.files)
+    except StreamlensError as error:
+        return Summary(rendered.summary.name, error=str(error))
+    return rendered.summary
 
 
 def _each(texts: list[str], output: Path) -> list[str]:
@@ -105,16 +88,18 @@ def _each(texts: list[str], output: Path) -> list[str]:
     return list(paths.values())
 
 
-def _names(paths: Sequence[str], options: dict[str, Any]) -> list[str]:
-    """A folder name for each bundle: distinct even where case is ignored, and with no secret in it."""
-    from streamlens.redaction import Redactor
+def _hidden(text: str, redactor: Redactor) -> str:
+    """No bundle's bytes key this redactor, so a stand-in's hash could be guessed at. It is left out."""
+    return STAND_IN.sub("[hidden]", redactor.text(text.encode(errors="replace").decode()))
 
-    names = [_PACKING.sub("", Path(path).resolve().name).encode(errors="replace").decode() for path in paths]
-    key = repr([(os.path.abspath(path), os.stat(path).st_ino) for path in sorted(paths) if os.path.exists(path)])
+
+def _names(paths: Sequence[str], redactor: Redactor) -> list[str]:
+    """A folder name for each bundle: distinct even where case is ignored, and with no secret in it."""
     taken = {"index.html", "junit.xml"}
     distinct = []
-    for name in Redactor(Options.of(**options), key.encode(errors="replace")).texts(names):
-        name = re.sub(r'[\x00-\x1f<>:"\\|?*]', "_", name).strip(". ") or "bundle"
+    for path in paths:
+        name = _hidden(_PACKING.sub("", os.path.basename(os.path.abspath(path))), redactor)
+        name = re.sub(r'[\x00-\x1f\x7f-\x9f<>:"\\|?*]', "_", name).strip(". ") or "bundle"
         candidate, number = name, 1
         while candidate.lower() in taken:
             number += 1

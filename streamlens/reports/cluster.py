@@ -47,7 +47,8 @@ def _check(client: Any, address: str, paths: list[str]) -> None:
     for worker, answer in client.run(inspect, paths, on_error="return").items():
         if isinstance(answer, BaseException):
             raise StreamlensError(f"worker {worker} cannot import streamlens {version.__version__}: install it there")
-        if answer[0] != version.__version__:
-            raise StreamlensError(f"worker {worker} has streamlens {answer[0]}, not {version.__version__}")
-        if answer[1]:
-            raise StreamlensError(f"worker {worker} cannot see {words.listing(answer[1])}: it needs the same paths")
+        installed, unseen = answer
+        if installed != version.__version__:
+            raise StreamlensError(f"worker {worker} has streamlens {installed}, not {version.__version__}")
+        if unseen:
+            raise StreamlensError(f"worker {worker} cannot see {words.listing(unseen)}: it needs the same paths")

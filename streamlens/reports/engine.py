@@ -92,16 +92,15 @@ class InProcess(Engine):  # type: ignore[misc]
                     continue
                 nb_man.cell_start(cell, index)
                 cell.execution_count = shell().execution_count
-                with redirect_stdout(_Stream("stdout")), redirect_stderr(_Stream("stderr")):  # type: ignore[type-var]
+                with redirect_stdout(_Stream("stdout")), redirect_stderr(_Stream("stderr")):
                     ran = shell().run_cell(cell.source, store_history=True)
                 cell.outputs = list(_outputs)
                 _outputs.clear()
                 nb_man.cell_complete(cell, index)
                 failures = [ran.error_before_exec, ran.error_in_exec, *_failures]
                 _failures.clear()
-                if (error := next(filter(None, failures), None)) and "raises-exception" not in cell.metadata.get(
-                    "tags", ()
-                ):
+                error = next((failure for failure in failures if failure is not None), None)
+                if error is not None and "raises-exception" not in cell.metadata.get("tags", ()):
                     raise CellFailed(f"cell {index + 1}") from error
         finally:
             shell().reset(new_session=True)

@@ -12,7 +12,7 @@ from streamlens.result import Result
 from streamlens.version import __version__
 from streamlens.views import phrases
 from streamlens.views.figures import NOTHING
-from streamlens.views.markup import Markup, bullets, document, grid, join, stylesheet, tag
+from streamlens.views.markup import Markup, bullets, document, grid, stylesheet, tag
 
 FOR_AUTHORS = "authors-only"
 """The tag of cells that a report leaves out."""
@@ -76,14 +76,11 @@ def _footer(result: Result) -> Markup:
         else "Secrets are NOT hidden: do not pass this report on."
     )
     digests, rest = phrases.first(list(result.bundle.digests().items()), 200, "file", "findings.json, without hashes")
+    assumptions = [words.cut(text, 400) for text in result.assumptions[:30]]
     return tag(
         "footer",
         tag("p", f"Made by streamlens {__version__}. Options: {options}. {hidden} Times are UTC."),
-        bullets(words.cut(text, 400) for text in result.assumptions[:30])
-        if result.assumptions
-        else tag("p", "Nothing was assumed."),
-        grid(
-            ["Input", "SHA-256, after unpacking"], [(file, join(tag("code", digest))) for file, digest in digests], rest
-        ),
+        bullets(assumptions) if assumptions else tag("p", "Nothing was assumed."),
+        grid(["Input", "SHA-256, after unpacking"], [(file, tag("code", digest)) for file, digest in digests], rest),
         **{"class": "sl"},
     )

@@ -15,7 +15,9 @@ from streamlens.paths import expand
 def working_copies(paths: list[str], folder: Path | None, options: Options) -> tuple[Path, list[str]]:
     """Write the notebooks that are not there yet. Returns their folder, and the names of those that were kept."""
     bundle = [str(path.resolve()) for text in paths for path in expand(text)]
-    values: dict[str, Any] = options.given() | ({"bundle": bundle[0] if len(bundle) == 1 else bundle} if bundle else {})
+    values = options.given()
+    if bundle:
+        values["bundle"] = bundle[0] if len(bundle) == 1 else bundle
     if "formats" in values:
         values["formats"] = [str(Path(path).resolve()) for path in values["formats"]]
     folder = folder or _own_folder(bundle)
@@ -40,9 +42,9 @@ def _own_folder(bundle: list[str]) -> Path:
         folder = Path("streamlens-notebooks", name if number == 1 else f"{name}-{number}")
         try:
             made_for = json.loads((folder / "triage.ipynb").read_bytes())["metadata"]["streamlens"]["bundle"]
-        except FileNotFoundError:
+        except OSError:  # either it is free, or writing there will say what is wrong
             return folder
-        except (ValueError, KeyError, OSError):
+        except (ValueError, KeyError, TypeError):
             continue
         if made_for == _private(bundle):
             return folder

@@ -2,12 +2,13 @@
 
 import logging
 import os
+import re
 from typing import Any
 
 import nbformat
 import papermill
 
-from streamlens.errors import NothingRecognised, StreamlensError
+from streamlens.errors import StreamlensError
 from streamlens.options import Options
 from streamlens.redaction import Redactor
 from streamlens.reports import engine
@@ -18,7 +19,7 @@ from streamlens.shipped import NOTEBOOK_DIAGNOSES
 from streamlens.views.markdown import to_postmortem
 from streamlens.views.session import INJECTED, Session
 from streamlens.views.summary import Summary
-from streamlens.views.text import nothing_recognised
+from streamlens.views.text import require_recognised
 
 logging.getLogger("papermill").setLevel(logging.ERROR)
 _nbformat: Any = nbformat
@@ -26,7 +27,9 @@ _nbformat: Any = nbformat
 
 def render(task: Task) -> Rendered:
     """Raises StreamlensError if the bundle or the notebook fails."""
-    parameters = {"bundle": task.paths[0] if len(task.paths) == 1 else list(task.paths), **task.options}
+    bundle = task.paths[0] if len(task.paths) == 1 else list(task.paths)
+    # An author's copy may say `redact = False` for their own screen. Only the command can ask that of a report.
+    parameters = {"bundle": bundle, "redact": True, **task.options}
     if task.folder:
         os.chdir(task.folder)
     try:
@@ -34,8 +37,7 @@ def render(task: Task) -> Rendered:
         result = Session.result or diagnose(task.paths, **task.options)
     finally:
         Session.result = None
-    if not result.recognised:
-        raise (StreamlensError if result.unread else NothingRecognised)(nothing_recognised(result))
+    require_recognised(result)
     _scrub(notebook, result)
     about = NOTEBOOK_DIAGNOSES.get(notebook.metadata.get("streamlens", {}).get("notebook"))
     files = {
@@ -44,9 +46,8 @@ def render(task: Task) -> Rendered:
         "findings.json": result.to_json(),
         "postmortem.md": to_postmortem(result),
     }
-    return Rendered(
-        Summary.of(task.name, result), {name: text.encode(errors="replace") for name, text in files.items()}
-    )
+    encoded = {name: text.encode(errors="replace") for name, text in files.items()}
+    return Rendered(Summary.of(task.name, result), encoded)
 
 
 def _execute(task: Task, parameters: dict[str, Any]) -> Any:
@@ -78,9 +79,15 @@ def _execute(task: Task, parameters: dict[str, Any]) -> Any:
 def _scrub(notebook: Any, result: Result) -> None:
     """papermill records paths and parameters as typed, and the time of each cell. None of that is for the reader."""
     shown = {"bundle": result.bundle.redactor.texts(result.bundle.paths), **result.shown_options}
+    shown["redact"] = result.options.redact
     notebook.metadata.pop("papermill", None)
+    notebook.metadata.pop("widgets", None)  # the state of an earlier run, on whatever bundle
+    made_for = notebook.metadata.get("streamlens", {}).pop("bundle", None)
     for place, cell in enumerate(notebook.cells):
         cell.metadata.pop("papermill", None)
-        if "injected-parameters" in cell.metadata.get("tags", ()):
+        tags = cell.metadata.get("tags", ())
+        if made_for and "parameters" in tags:  # a working copy names the bundle that `lab` was opened on
+            cell.source = re.sub(r"(?m)^bundle = (?:['\"].*|\[.*\].*)$", "bundle = None", cell.source)
+        if "injected-parameters" in tags:
             cell.source = INJECTED + "".join(f"{name} = {value!r}\n" for name, value in shown.items())
             cell.id = f"injected-{place}"

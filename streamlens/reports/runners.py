@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import queue
+import re
 import shutil
 import signal
 import subprocess
@@ -9,13 +11,15 @@ import sys
 import tempfile
 import threading
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from streamlens import words
 from streamlens.reports.task import Rendered, Task
-from streamlens.views.summary import Summary
 
+_FOREVER_S = threading.TIMEOUT_MAX / 2
 _TASKS_EACH = 100  # then a runner is replaced, so that memory stays flat whatever a library leaks
 
 
@@ -29,16 +33,20 @@ class Runner:
             "IPYTHONDIR": self._folder,
             "MPLBACKEND": "module://matplotlib_inline.backend_inline",
         }
+        lifeline, held = os.pipe()
+        self._lifeline = os.fdopen(held, "wb")  # never written to: the runner ends when it closes
         with open(Path(self._folder, "stderr"), "wb") as errors:
             self._process = subprocess.Popen(
                 # -P: a file in the working folder, which may be a customer's bundle, is never imported.
-                [sys.executable, "-P", "-m", "streamlens.reports.serving", self._folder],
+                [sys.executable, "-P", "-m", "streamlens.reports.serving", self._folder, str(lifeline)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 env=os.environ | settings,
                 start_new_session=True,
+                pass_fds=[lifeline] if os.name == "posix" else [],
             )
+        os.close(lifeline)
         self._tasks = 0
 
     @property
@@ -56,7 +64,7 @@ class Runner:
             late.set()
             self._kill()
 
-        timer = threading.Timer(task.timeout_s or threading.TIMEOUT_MAX, give_up)
+        timer = threading.Timer(min(task.timeout_s or _FOREVER_S, _FOREVER_S), give_up)
         timer.daemon = True
         try:
             if not self._tasks:
@@ -68,10 +76,10 @@ class Runner:
             rendered: Rendered = pickle.load(replies)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             why = f"no result within {words.duration(task.timeout_s or 0)}" if late.is_set() else self._last_words()
-            rendered = Rendered(Summary(task.name, error=why), status=2)
+            rendered = Rendered.failure(task, why)
         finally:
             timer.cancel()
-        if rendered.status and (late.is_set() or self._process.poll() is not None):
+        if late.is_set():  # it has been killed, even if its report came first
             self._tasks = _TASKS_EACH
         return rendered
 
@@ -79,9 +87,10 @@ class Runner:
         """End the process and all that it started."""
         self._kill()
         self._process.wait()
-        for pipe in (self._process.stdin, self._process.stdout):
+        for pipe in (self._process.stdin, self._process.stdout, self._lifeline):
+            assert pipe
             with suppress(OSError):
-                pipe.close()  # type: ignore[union-attr]
+                pipe.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _kill(self) -> None:
@@ -95,8 +104,8 @@ class Runner:
             return f"its process was killed by signal {-status}" + (", as for lack of memory" if status == -9 else "")
         kinds = []
         with suppress(OSError):  # only the error's type is repeated, since its message may quote the bundle
-            lines = Path(self._folder, "stderr").read_text(errors="replace").splitlines()
-            kinds = [line.split(":")[0] for line in lines if line.split(":")[0].endswith(("Error", "Exception"))]
+            errors = Path(self._folder, "stderr").read_text(errors="replace")
+            kinds = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b", errors)
         return f"its process ended with status {status}" + (f" ({kinds[-1]})" if kinds else "")
 
 
@@ -110,7 +119,7 @@ def run(pool: str, task: Task) -> Rendered:
     """Make one report on a runner of this pool. This is the task that threads and Dask workers alike are given."""
     with _lock:
         if pool in _dismissed:
-            return Rendered(Summary(task.name, error="the run was stopped"), status=2)
+            return Rendered.failure(task, "the run was stopped")
         runner = _idle[pool].pop() if _idle[pool] else Runner()
         if not runner.usable:
             runner.close()
@@ -131,3 +140,35 @@ def dismiss(pool: str) -> None:
         runners = [*_idle.pop(pool, ()), *_busy.pop(pool, ())]
     for runner in runners:
         runner.close()
+
+
+@contextmanager
+def local(pool: str, jobs: int | None) -> Iterator[Executor]:
+    """This machine as an executor. Each thread only waits on a runner."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    executor = ThreadPoolExecutor(jobs or min(cores, 8))
+    try:
+        yield executor
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+        dismiss(pool)
+
+
+def run_all(executor: Executor, pool: str, tasks: Iterable[Task]) -> Iterator[tuple[Task, Rendered]]:
+    """Each task with its outcome, as it ends."""
+    ended: queue.SimpleQueue[Future[Rendered]] = queue.SimpleQueue()
+    waiting = {executor.submit(run, pool, task): task for task in tasks}
+    for future in waiting:
+        future.add_done_callback(ended.put)
+    while waiting:
+        try:
+            future = ended.get(timeout=0.2)  # once polars is imported, Ctrl-C no longer breaks an endless wait
+        except queue.Empty:
+            continue
+        task = waiting.pop(future)  # a finished future holds its report's bytes
+        if future.cancelled():
+            yield task, Rendered.failure(task, "the cluster dropped its task")
+        elif lost := future.exception():
+            yield task, Rendered.failure(task, f"its worker failed ({type(lost).__name__})")
+        else:
+            yield task, future.result()

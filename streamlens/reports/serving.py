@@ -5,6 +5,7 @@ import os
 import pickle
 import queue
 import shutil
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -12,13 +13,15 @@ from typing import IO, NoReturn
 
 from streamlens.errors import StreamlensError
 from streamlens.reports.task import Rendered, Task
-from streamlens.views.summary import Summary
+from streamlens.views.summary import crash
 
 _IDLE_S = 300  # on a cluster, nobody is left to dismiss the runner of a batch that was killed
 
 
 def main() -> None:
     """Answer each pickled task on standard input with a pickled report on standard output."""
+    if hasattr(os, "fork") and not os.fork():
+        _watch(int(sys.argv[2]))
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     with open(os.devnull) as nowhere:  # a notebook must not read from the pipes or write to them
         os.dup2(nowhere.fileno(), 0)
@@ -46,7 +49,22 @@ def main() -> None:
         try:
             reply = render(task)
         except StreamlensError as error:
-            reply = Rendered(Summary(task.name, error=str(error)), status=error.status)
+            reply = Rendered.failure(task, str(error), error.status)
+        except BaseException as error:  # a panic in polars is not an Exception
+            reply = Rendered.failure(task, crash(error))
+
+
+def _watch(lifeline: int) -> NoReturn:
+    """End the runner, and all that it started, when the parent ends, however it ends.
+
+    This is a process of its own because a thread would not get its turn while a cell is stuck in native code.
+    """
+    os.close(0)
+    os.close(1)
+    os.read(lifeline, 1)
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+    os._exit(0)
 
 
 def _warm_charts() -> None:
@@ -57,7 +75,7 @@ def _warm_charts() -> None:
 
 
 def _listen(requests: IO[bytes], tasks: queue.Queue[Task]) -> None:
-    """The pipe closes when the parent ends, however it ends. No runner outlives it."""
+    """Queue the tasks until the parent lets go of the pipe."""
     with suppress(EOFError, OSError):
         while True:
             tasks.put(pickle.load(requests))

@@ -22,14 +22,13 @@ def report(paths: Paths, output: PathLike, notebook: PathLike = "triage", **opti
     name, source = read_notebook(notebook)
     with tempfile.TemporaryDirectory(prefix="streamlens-") as spool:
         readable = tuple(_readable(path, Path(spool, str(number))) for number, path in enumerate(named))
-        try:
-            rendered = runners.run(pool, Task("report", readable, given, name, source, os.getcwd()))
-        finally:
-            runners.dismiss(pool)
+        with runners.local(pool, 1) as executor:
+            [(_, rendered)] = runners.run_all(
+                executor, pool, [Task("report", readable, given, name, source, os.getcwd())]
+            )
     if rendered.status:
-        raise (NothingRecognised if rendered.status == NothingRecognised.status else StreamlensError)(
-            rendered.summary.error
-        )
+        kind = NothingRecognised if rendered.status == NothingRecognised.status else StreamlensError
+        raise kind(rendered.summary.error)
     publish(Path(output), rendered.files)
     return rendered.summary
 

@@ -33,11 +33,19 @@ class Rendered:
     files: dict[str, bytes] = field(default_factory=dict)
     status: int = 0
 
+    @classmethod
+    def failure(cls, task: Task, why: str, status: int = StreamlensError.status) -> "Rendered":
+        """No report, and the reason."""
+        return cls(Summary(task.name, error=why), status=status)
+
 
 def read_notebook(name_or_path: str | os.PathLike[str]) -> tuple[str, str]:
     """A notebook's file name and text."""
     path = shipped.notebook(os.fspath(name_or_path))
-    return path.name, path.read_text(encoding="utf-8", errors="replace")
+    try:
+        return path.name, path.read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise StreamlensError(f"cannot read {path.name}: {error.strerror}") from None
 
 
 def publish(folder: Path, files: dict[str, bytes]) -> None:

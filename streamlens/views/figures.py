@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamlens.views.markup import Markup, styled, tag
+from streamlens.views.phrases import visible
 
 # JupyterLab draws this type itself, with no network. Altair's own default would load Vega from a CDN.
 VEGA_LITE = "application/vnd.vegalite.v5+json"
@@ -24,6 +25,7 @@ def render(spec: dict[str, Any], **_: object) -> tuple[dict[str, Any], dict[str,
     import vl_convert
     from PIL import Image
 
+    spec = _printable(spec)
     image, packed = Image.open(io.BytesIO(vl_convert.vegalite_to_png(spec, scale=_SCALE))), io.BytesIO()
     image.convert("RGB").save(packed, "PNG", compress_level=4)  # a third of the size that it is drawn at
     alt = spec.get("description", "A chart")
@@ -33,6 +35,17 @@ def render(spec: dict[str, Any], **_: object) -> tuple[dict[str, Any], dict[str,
         outputs[VEGA_LITE] = spec | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
         metadata[VEGA_LITE] = {"embed_options": {"actions": False}}
     return outputs, metadata
+
+
+def _printable(part: Any) -> Any:
+    """A chart is drawn by way of XML, which refuses the control characters that a log's names may hold."""
+    if isinstance(part, dict):
+        return {key: _printable(value) for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [_printable(value) for value in part]
+    if isinstance(part, str) and not part.isprintable():
+        return "\n".join(map(visible, part.split("\n")))
+    return part
 
 
 @dataclass(repr=False)

@@ -7,71 +7,60 @@ from urllib.parse import quote
 from streamlens import words
 from streamlens.findings import DIAGNOSES, describe
 from streamlens.version import __version__
-from streamlens.views.markup import document, grid, join, tag
+from streamlens.views.markup import Markup, document, grid, join, tag
 from streamlens.views.summary import Summary, Tally
 
 
 def headline(summaries: Sequence[Summary]) -> str:
     """How the batch went, in a line."""
     found, broken = sum(bool(one.causes) for one in summaries), sum(bool(one.error) for one in summaries)
-    return f"{found:,} of {words.count(len(summaries), 'bundle')} with findings" + (
-        f", {broken:,} with no report" if broken else ""
-    )
+    failures = f", {broken:,} with no report" if broken else ""
+    return f"{found:,} of {words.count(len(summaries), 'bundle')} with findings{failures}"
 
 
 def to_index(summaries: Sequence[Summary]) -> str:
     """One page that needs no network."""
-    ranked = sorted(
-        summaries, key=lambda one: (not one.error, not one.needs_action, not one.causes, -one.lost, one.name)
-    )
-    recurring: dict[tuple[str, str], list[tuple[Summary, Tally]]] = defaultdict(list)
-    for one in ranked:
-        for cause, tally in one.causes.items():
-            recurring[cause].append((one, tally))
-    causes = []
-    for (diagnosis, cause), seen in sorted(recurring.items(), key=lambda item: (-len(item[1]), item[0])):
-        subjects = Counter(subject for _, tally in seen for subject in dict.fromkeys(tally.subjects))
-        names = [
-            f"{words.cut(subject, 50)} ({times})" if times > 1 else words.cut(subject, 50)
-            for subject, times in subjects.most_common()
-        ]
-        since = min((tally.since for _, tally in seen if tally.since), default=None)
-        told = join(tag("b", describe(cause)), tag("div.quiet", f"{DIAGNOSES[diagnosis]} · {cause}"))
-        causes.append((told, len(seen), sum(tally.findings for _, tally in seen), words.listing(names, 4), since))
-    bundles = [
-        (
-            one.name if one.error else tag("a", one.name, href=f"{quote(one.name)}/report.html"),
-            _state(one),
-            one.error or one.title,
-        )
-        for one in ranked
-    ]
-    return document(
-        headline(summaries),
-        tag(
-            "main",
-            tag("h1", headline(summaries)),
-            (
-                tag("h3", "Which causes recur?"),
-                grid(["Cause", "Bundles", "Findings", "Subjects", "Since (UTC)"], causes),
-            )
-            if causes
-            else None,
-            tag("h3", "Bundles, worst first"),
-            grid(["Bundle", "State", "What happened"], bundles),
-            **{"class": "sl"},
-        ),
-        tag("footer", f"streamlens {__version__}"),
-    )
+    title, ranked = headline(summaries), sorted(summaries, key=_severity)
+    bundles = [(_link(one), _state(one), one.error or one.title) for one in ranked]
+    listing = join(tag("h3", "Bundles, worst first"), grid(["Bundle", "State", "What happened"], bundles))
+    main = tag("main", tag("h1", title), _causes(ranked), listing, **{"class": "sl"})
+    return document(title, main, tag("footer", f"Made by streamlens {__version__}."))
 
 
-def _state(one: Summary) -> object:
+def _severity(one: Summary) -> tuple[bool, bool, bool, float, str]:
+    return not one.error, not one.needs_action, not one.causes, -one.lost, one.name
+
+
+def _causes(summaries: Sequence[Summary]) -> Markup | None:
+    tallies: dict[tuple[str, str], list[Tally]] = defaultdict(list)
+    for one in summaries:
+        for key, tally in one.causes.items():
+            tallies[key].append(tally)
+    commonest = sorted(tallies, key=lambda key: (-len(tallies[key]), key))
+    rows = [_cause_row(diagnosis, cause, tallies[diagnosis, cause]) for diagnosis, cause in commonest]
+    header = ["Cause", "Bundles", "Findings", "Subjects", "Since (UTC)"]
+    return join(tag("h3", "Which causes recur?"), grid(header, rows)) if rows else None
+
+
+def _cause_row(diagnosis: str, cause: str, tallies: list[Tally]) -> tuple[object, ...]:
+    subjects = Counter(subject for tally in tallies for subject in dict.fromkeys(tally.subjects))
+    names = [words.cut(name, 50) + (f" (in {times})" if times > 1 else "") for name, times in subjects.most_common()]
+    since = min((tally.since for tally in tallies if tally.since), default=None)
+    told = join(tag("b", words.sentence(describe(cause))[:-1]), tag("div.quiet", f"{DIAGNOSES[diagnosis]} · {cause}"))
+    return told, len(tallies), sum(tally.findings for tally in tallies), words.listing(names, 4), since
+
+
+def _link(one: Summary) -> str:
+    return one.name if one.error else tag("a", one.name, href=f"{quote(one.name)}/report.html")
+
+
+def _state(one: Summary) -> Markup:
     if one.error:
         return tag("span.badge.open", "no report")
-    badges = [tag("span.badge.open", "needs action")] * one.needs_action + [tag("span.badge", "files unread")] * bool(
-        one.unread
-    )
-    if one.confidence:
-        return join(tag(f"span.badge.{one.confidence}", one.confidence), badges)
     clear = any(check.status == "clear" for check in one.checks)
-    return join(tag("span.badge.clear", "clear") if clear else tag("span.badge.not_checked", "not checked"), badges)
+    verdict = one.confidence or ("clear" if clear else "not_checked")
+    return join(
+        tag(f"span.badge.{verdict}", verdict.replace("_", " ")),
+        tag("span.badge.open", "needs action") if one.needs_action else None,
+        tag("span.badge", "files unread") if one.unread else None,
+    )

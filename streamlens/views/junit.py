@@ -27,4 +27,5 @@ def to_junit(summaries: Sequence[Summary]) -> str:
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             parent.set(count, str(sum(1 for _ in parent.iter(tag))))
     indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="us-ascii").decode() + "\n"
+    body: bytes = tostring(root, encoding="us-ascii")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body.decode()}\n'

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
 from streamlens import words
 from streamlens.findings import DIAGNOSES, Evidence, Incident, describe
 from streamlens.result import Result
 from streamlens.version import __version__
 from streamlens.views import phrases
-from streamlens.views.text import files
+from streamlens.views.text import notes
 
 TICKET_LIMIT = 30_000
 _BASIS = {"confirmed": "observed", "likely": "inferred", "undetermined": "unknown"}
@@ -28,14 +29,14 @@ def code(text: str) -> str:
 def prose(text: str) -> str:
     """One of our sentences: what stands in backticks is code, and the rest is text."""
     parts = text.split("`")
-    return (
-        escape(text) if len(parts) % 2 == 0 else "".join(code(p) if n % 2 else escape(p) for n, p in enumerate(parts))
-    )
+    if len(parts) % 2 == 0:
+        return escape(text)
+    return "".join(code(part) if place % 2 else escape(part) for place, part in enumerate(parts))
 
 
 def to_ticket(result: Result) -> str:
     """As many incidents as fit under the limit of a ticket's text field."""
-    head = [f"## {escape(result.title)}", "", *_unread(result)]
+    head = [f"## {escape(words.cut(result.title, 300))}", "", *_unread(result)]
     tail = [*_checks(result), "", *_notes(result), f"_streamlens {__version__}; times are UTC._"]
     room = TICKET_LIMIT - len("\n".join(head + tail)) - 200
     body: list[str] = []
@@ -76,39 +77,42 @@ def to_postmortem(result: Result) -> str:
     for incident in incidents:
         lines += [f"**{escape(incident.title)}.** {_facts(incident)}", "", prose(incident.lead.summary), ""]
     lines += [rest, ""] if rest else []
-    if incidents:
-        figures = [[escape(one.title), name, value] for one in incidents for name, value in phrases.impact(one)]
-        lines += ["## Impact", "", *_table(["Incident", "Figure", "Value"], figures)]
-        lines += [*_prompt("who was affected, and what it cost them"), "## Timeline", ""]
-        lines += _table(["Time (UTC)", "Event", "Evidence"], _timeline(incidents))
-        lines += _prompt("when someone noticed and how, the pages, and the decisions taken")
-        lines += ["## Contributing factors", "", *_bullets([factor for one in incidents for factor in _factors(one)])]
-        lines += [*_prompt("why the system was built or run this way"), "## What was ruled out", ""]
-        rivals = [
-            f"{words.sentence(describe(r.cause))[:-1]}, for {code(one.lead.subject)}: {prose(r.because)}."
-            for one in incidents
-            for r in one.lead.ruled_out
-        ]
-        lines += _bullets(rivals or ["Nothing could be."])
-        lines += ["## Recovery", "", *_bullets([f"{escape(one.title)}: {_recovery(one)}" for one in incidents])]
-        lines += [*_prompt("who did what to recover"), "## Suggested actions", ""]
-        lines += _bullets(
-            [f"[ ] {prose(action)}" for action in dict.fromkeys(a for one in incidents for a in one.actions)]
-        )
-        lines += _prompt("an owner, a priority and a ticket for each")
-    questions = [
-        f"{escape(one.title)}: to settle the cause, fetch {prose(item)}."
-        for one in incidents
-        for item in phrases.missing(one)
-    ]
-    questions += [
-        f"{DIAGNOSES[c.diagnosis]} were not checked: {prose(c.reason)}."
-        for c in result.checks
-        if c.status == "not_checked"
-    ]
-    lines += ["## Open questions", "", *_bullets(questions or ["The files leave none."])]
+    lines += _analysis(incidents) if incidents else []
+    lines += ["## Open questions", "", *_bullets(list(_questions(result, incidents)) or ["The files leave none."])]
     lines += ["## Sources", "", *_checks(result), "", *_notes(result), f"Drafted by streamlens {__version__}."]
     return "\n".join(lines) + "\n"
+
+
+def _analysis(incidents: Sequence[Incident]) -> list[str]:
+    figures = [[escape(one.title), name, value] for one in incidents for name, value in phrases.impact(one)]
+    rivals = [
+        f"{words.sentence(describe(rival.cause))[:-1]}, for {code(one.lead.subject)}: {prose(rival.because)}."
+        for one in incidents
+        for rival in one.lead.ruled_out
+    ]
+    actions = dict.fromkeys(action for one in incidents for action in one.actions)
+    return [
+        *("## Impact", "", *_table(["Incident", "Figure", "Value"], figures)),
+        *_prompt("who was affected, and what it cost them"),
+        *("## Timeline", "", *_table(["Time (UTC)", "Event", "Evidence"], _timeline(incidents))),
+        *_prompt("when someone noticed and how, the pages, and the decisions taken"),
+        *("## Contributing factors", "", *_bullets([factor for one in incidents for factor in _factors(one)])),
+        *_prompt("why the system was built or run this way"),
+        *("## What was ruled out", "", *_bullets(rivals or ["Nothing could be."])),
+        *("## Recovery", "", *_bullets([f"{escape(one.title)}: {_recovery(one)}" for one in incidents])),
+        *_prompt("who did what to recover"),
+        *("## Suggested actions", "", *_bullets([f"[ ] {prose(action)}" for action in actions])),
+        *_prompt("an owner, a priority and a ticket for each"),
+    ]
+
+
+def _questions(result: Result, incidents: Sequence[Incident]) -> Iterator[str]:
+    for one in incidents:
+        for item in phrases.missing(one):
+            yield f"{escape(one.title)}: to settle the cause, fetch {prose(item)}."
+    for check in result.checks:
+        if check.status == "not_checked":
+            yield f"{DIAGNOSES[check.diagnosis]} were not checked: {prose(check.reason)}."
 
 
 def _prompt(what: str) -> list[str]:
@@ -131,14 +135,17 @@ def _timeline(incidents: Sequence[Incident]) -> list[list[str]]:
             events.setdefault(f"{item.place} {item.time}", (item, []))[1].append(words.short_name(finding.subject))
     return [
         [
-            (words.iso(item.time) or words.when(item.time)).replace("T", " ", 1).removesuffix("Z")
-            if words.is_dated(item.time)
-            else words.when(item.time),
+            _stamp(item.time),
             escape(f"{words.listing(list(dict.fromkeys(subjects)))}: {item.shows}"),
             f"{code(item.place)} {code(words.cut(item.text, 140))}",
         ]
         for item, subjects in sorted(events.values(), key=lambda event: event[0].time or 0)
     ]
+
+
+def _stamp(moment: datetime | None) -> str:
+    exact = words.iso(moment)
+    return exact.replace("T", " ").removesuffix("Z") if exact else words.when(moment)
 
 
 def _factors(incident: Incident) -> Iterator[str]:
@@ -170,17 +177,8 @@ def _checks(result: Result) -> list[str]:
 
 
 def _notes(result: Result) -> Iterator[str]:
-    for heading, items in (
-        ("Remarks", result.remarks),
-        ("Assumptions", result.assumptions),
-        ("Files", list(files(result))),
-    ):
-        if items:
-            yield from (
-                f"**{heading}**",
-                "",
-                *_bullets([prose(words.cut(item, 300)) for item in items[:6]], len(items)),
-            )
+    for heading, items in notes(result).items():
+        yield from (f"**{heading}**", "", *_bullets([prose(words.cut(item, 300)) for item in items[:6]], len(items)))
 
 
 def _bullets(items: Sequence[str], total: int = 0) -> list[str]:

@@ -84,6 +84,5 @@ def document(title: str, *body: object) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
     )
     sheets = [stylesheet("page.css"), stylesheet("parts.css")]
-    return "<!DOCTYPE html>\n" + tag(
-        "html", tag("head", head, tag("title", title), sheets), tag("body", *body), lang="en"
-    )
+    page = tag("html", tag("head", head, tag("title", title), sheets), tag("body", *body), lang="en")
+    return f"<!DOCTYPE html>\n{page}"

@@ -28,12 +28,7 @@ def setup(namespace: Mapping[str, Any]) -> Result:
     """
     import altair
 
-    cells = list(namespace.get("In", ()))
-    injected = [place for place, cell in enumerate(cells) if cell.startswith(INJECTED)]
-    if injected:
-        own = {name for cell in cells[: injected[0]] for name in _assigned(cell)}
-        check_names(_assigned(cells[injected[-1]]), dict.fromkeys([*PARAMETERS, *sorted(own)]), "parameter")
-    Rendering.static = bool(injected)
+    Rendering.static = _check_injected(list(namespace.get("In", ())))
     altair.renderers.register("streamlens", render)
     altair.renderers.enable("streamlens")
     options = {name: namespace.get(name) for name in PARAMETERS[1:]}
@@ -42,6 +37,19 @@ def setup(namespace: Mapping[str, Any]) -> Result:
     if paths is None:
         result.assumptions.insert(0, "No bundle was named, so this is streamlens's own sample data.")
     return result
+
+
+def _check_injected(cells: list[str]) -> bool:
+    """Refuse an injected name that the notebook does not declare. Returns whether papermill injected a cell."""
+    headed = [place for place, cell in enumerate(cells) if cell.startswith(INJECTED)]
+    if not headed:
+        return False
+    declared = {name for cell in cells[: headed[-1]] for name in _assigned(cell)}
+    given = _assigned(cells[headed[-1]])
+    if "bundle" not in declared and "bundle" in given:  # the author's own parameters cell, with the same heading
+        return False
+    check_names(given, dict.fromkeys([*PARAMETERS, *sorted(declared)]), "parameter")
+    return True
 
 
 def _assigned(cell: str) -> list[str]:

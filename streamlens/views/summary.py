@@ -1,11 +1,12 @@
 """A result cut down to what a CI job needs. It stays small however many findings there are."""
 
+import os
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from streamlens import words
-from streamlens.findings import CONFIDENCES, Check
+from streamlens.findings import CONFIDENCES, Check, Finding
 
 if TYPE_CHECKING:  # a batch's parent process never loads a table, so it need not import polars
     from streamlens.result import Result
@@ -43,20 +44,15 @@ class Summary:
     @classmethod
     def of(cls, name: str, result: "Result") -> "Summary":
         """Summarise a result."""
-        summary = cls(
-            name, result.title, checks=result.checks, unread=[f"{file}: {why}" for file, why in result.unread[:20]]
-        )
-        summary.confidence = min(
-            (finding.confidence for finding in result.findings), key=CONFIDENCES.index, default=None
-        )
+        unread = [f"{file}: {why}" for file, why in result.unread[:_MOST_DETAILS]]
+        summary = cls(name, result.title, checks=result.checks, unread=unread)
+        confidences = {finding.confidence for finding in result.findings}
+        summary.confidence = min(confidences, key=CONFIDENCES.index, default=None)
         summary.needs_action = any(incident.needs_action for incident in result.incidents)
         summary.lost = sum(incident.lost for incident in result.incidents)
         for finding in result.findings:
             if len(details := summary.details.setdefault(finding.diagnosis, [])) < _MOST_DETAILS:
-                places = words.listing([item.place for item in finding.evidence])
-                details.append(
-                    f"[{finding.cause}, {finding.confidence}] {words.when(finding.start)}: {finding.summary} See {places}."
-                )
+                details.append(_detail(finding))
             tally = summary.causes.setdefault((finding.diagnosis, finding.cause), Tally())
             tally.findings += 1
             if len(tally.subjects) < _MOST_SUBJECTS:
@@ -72,11 +68,28 @@ class Summary:
         for check in self.checks:
             if check.diagnosis in required and check.status == "not_checked":
                 return 2, f"{check.diagnosis} is required, but was not checked: {check.reason}"
-        if fail_on and self.unread:
+        if not fail_on:
+            return 0, None
+        if self.unread:
             return 2, f"a file could not be read in full: {self.unread[0]}"
-        if fail_on and all(check.status == "not_checked" for check in self.checks):
+        if all(check.status == "not_checked" for check in self.checks):
             return 2, "no diagnosis could be checked"
-        sure_enough = (
-            CONFIDENCES if fail_on == "any" else CONFIDENCES[: CONFIDENCES.index(fail_on) + 1] if fail_on else ()
-        )
+        sure_enough = CONFIDENCES if fail_on == "any" else CONFIDENCES[: CONFIDENCES.index(fail_on) + 1]
         return int(self.confidence in sure_enough), None
+
+
+def crash(error: BaseException) -> str:
+    """An error that nobody foresaw, in a line. Its message is left out, since it may quote the bundle."""
+    if isinstance(error, MemoryError):
+        return "out of memory; pass a part of the bundle"
+    from traceback import extract_tb
+
+    package = os.path.dirname(words.__file__) + os.sep
+    frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename.startswith(package)]
+    where = f" at {frames[-1].filename.removeprefix(package)}:{frames[-1].lineno}" if frames else ""
+    return f"unexpected {type(error).__name__}{where}; this is a bug in streamlens"
+
+
+def _detail(finding: Finding) -> str:
+    places = words.listing([item.place for item in finding.evidence])
+    return f"[{finding.cause}, {finding.confidence}] {words.when(finding.start)}: {finding.summary} See {places}."

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from streamlens import words
+from streamlens.errors import NothingRecognised, StreamlensError
 from streamlens.findings import DIAGNOSES, Incident
 from streamlens.result import Result
 from streamlens.views import phrases
@@ -25,24 +26,30 @@ def to_text(result: Result) -> str:
     lines += [rest or f"{result.title}.", ""] if rest or not incidents else []
     for check in result.checks:
         lines += _wrapped(check.reason, f"{DIAGNOSES[check.diagnosis]:<16}{phrases.STATUS[check.status]:<13}")
-    for heading, items in (
-        ("Remarks", result.remarks),
-        ("Assumptions", result.assumptions),
-        ("Files", list(files(result))),
-    ):
+    for heading, items in notes(result).items():
         shown, rest = phrases.first(items, 25, "line", _REST)
-        lines += (
-            ["", heading, *(line for item in filter(None, [*shown, rest]) for line in _wrapped(item, "  - "))]
-            if items
-            else []
-        )
+        lines += ["", heading]
+        lines += [line for item in filter(None, [*shown, rest]) for line in _wrapped(item, "  - ")]
     return "\n".join(lines) + "\n"
+
+
+def notes(result: Result) -> dict[str, list[str]]:
+    """The lists that close a result, by heading. Empty ones are left out."""
+    lists = {"Remarks": result.remarks, "Assumptions": result.assumptions, "Files": list(files(result))}
+    return {heading: items for heading, items in lists.items() if items}
+
+
+def require_recognised(result: Result) -> None:
+    """Raise if no file was understood. One that could not be read might have been, so that is a failed run."""
+    if not result.recognised:
+        raise (StreamlensError if result.unread else NothingRecognised)(nothing_recognised(result))
 
 
 def nothing_recognised(result: Result) -> str:
     """Why there is no result, in a line."""
     told = [f"{file}: {why}." for file, why in result.unread[:3]] + list(files(result))
-    return " ".join(["nothing was recognised.", *(told[:3] + told[3:][-1:] or ["There are no files."])])
+    first_and_last = told[:3] + told[3:][-1:]
+    return "nothing was recognised. " + (" ".join(first_and_last) or "There are no files.")
 
 
 def files(result: Result) -> Iterator[str]:
@@ -51,15 +58,14 @@ def files(result: Result) -> Iterator[str]:
     read = sources.filter(status.is_in(["read", "partial"]))
     if read.height:
         counts = ", ".join(f"{read[name].sum():,} {name}" for name in ("recognised", "rejected", "skipped"))
-        yield f"{words.count(read.height, 'file')} read, with {words.count(int(read['lines'].sum()), 'line')}: {counts}."
+        lines = words.count(int(read["lines"].sum()), "line")
+        yield f"{words.count(read.height, 'file')} read, with {lines}: {counts}."
     unknown = sources.filter(status == "unrecognised")
     for file, sample in unknown["file", "text"].head(8).rows():
         yield f"{file}: not recognised" + (f". A line of it: {words.cut(sample, 140)}" if sample else "")
     if unknown.height:
-        yield (
-            f"{words.count(unknown.height - 8, 'more file')} not recognised. " * (unknown.height > 8)
-            + phrases.OWN_FORMAT
-        )
+        others = f"{words.count(unknown.height - 8, 'more file')} not recognised. " if unknown.height > 8 else ""
+        yield others + phrases.OWN_FORMAT
     noted = sources.filter(status.is_in(["read", "skipped", "duplicate"])).drop_nulls("note")
     for kind, note, names in noted.group_by("status", "note", maintain_order=True).agg("file").rows():
         yield f"{words.listing(names)}: {'' if kind == 'read' else 'skipped, '}{note}."
@@ -68,9 +74,8 @@ def files(result: Result) -> Iterator[str]:
 def _incident(number: int, incident: Incident) -> Iterator[str]:
     lead = incident.lead
     yield from _wrapped(incident.title, f"{number}. ")
-    yield "   " + visible(
-        " | ".join(filter(None, [lead.confidence, phrases.state(incident), phrases.span(incident), lead.scope]))
-    )
+    facts = [lead.confidence, phrases.state(incident), phrases.span(incident), lead.scope]
+    yield "   " + visible(" | ".join(filter(None, facts)))
     findings, rest = phrases.first(incident.findings, 5, "finding", _REST)
     for finding in findings:
         yield from _wrapped(f"{finding.summary} [{finding.cause}, {finding.confidence}]", "   - ")
