@@ -24,33 +24,39 @@ class Timeline:
     """Rows sorted once and then found by bisection, so that a flood costs no more for each question than a trickle.
 
     With `by`, each question is asked of the rows with those values: `timeline.first(start, end, "app-1.log")`.
+    With `where`, other rows are passed over. Rows with no time always are.
     """
 
-    def __init__(self, frame: pl.DataFrame, *by: str) -> None:
-        self._source, self._by = frame, by
+    def __init__(self, frame: pl.DataFrame, *by: str, where: pl.Expr | None = None) -> None:
+        self._frame, self._by, self._where = frame, by, where
         self._made: dict[int, Row] = {}
 
     @cached_property
-    def _index(self) -> tuple[pl.DataFrame, list[int], list[float], dict[tuple[Any, ...], tuple[int, int]]]:
-        keys = self._source.select(*self._by, t=SECONDS).with_row_index().drop_nulls("t")
-        keys = keys.sort(*self._by, "t", maintain_order=True)
-        ranges = {(): (0, keys.height)}
-        if self._by:
-            bounds = keys.with_row_index("place").group_by(self._by).agg(pl.col("place").first(), pl.len())
-            ranges = {tuple(key): (low, low + size) for *key, low, size in bounds.iter_rows()}
-        return self._source, keys["index"].to_list(), keys["t"].to_list(), ranges
+    def _index(self) -> tuple[list[int], list[float], dict[tuple[Any, ...], range]]:
+        """Places in the frame and their times, in order, and the range of them that each key has."""
+        chosen = pl.col("ts").is_not_null() & (True if self._where is None else self._where)
+        keys = self._frame.select(*self._by, t=SECONDS, chosen=chosen).with_row_index().filter("chosen")
+        if not keys["t"].is_sorted():
+            keys = keys.sort("t", maintain_order=True)
+        ranges = {(): range(keys.height)}
+        if self._by and keys.height:
+            groups = keys.group_by(self._by).agg("index", "t", size=pl.len()).with_columns(end=pl.col("size").cum_sum())
+            sizes = groups.select(*self._by, "size", "end").iter_rows()
+            ranges = {tuple(key): range(end - size, end) for *key, size, end in sizes}
+            keys = groups.select("index", "t").explode("index", "t")
+        return keys["index"].to_list(), keys["t"].to_list(), ranges
 
     def _span(self, start: float, end: float, key: tuple[Any, ...]) -> range:
-        if self._source.is_empty():
+        if self._frame.is_empty():
             return range(0)
-        _, _, times, ranges = self._index
-        low, high = ranges.get(key, (0, 0))
-        return range(bisect_left(times, start, low, high), bisect_right(times, end, low, high))
+        _, times, ranges = self._index
+        own = ranges.get(key, range(0))
+        return range(bisect_left(times, start, own.start, own.stop), bisect_right(times, end, own.start, own.stop))
 
     def _row(self, place: int) -> Row:
         if place not in self._made:
-            frame, order, times, _ = self._index
-            self._made[place] = Row(**frame.row(order[place], named=True) | {"t": times[place]})
+            order, times, _ = self._index
+            self._made[place] = Row(**self._frame.row(order[place], named=True) | {"t": times[place]})
         return self._made[place]
 
     def count(self, start: float, end: float, *key: Any) -> int:

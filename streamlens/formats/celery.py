@@ -50,8 +50,14 @@ _LOCK_STATES = {
 }
 _LINES = (
     r"Sending due task |beat: Starting|beat: Shutting down|Stored entry: |lock -> |maxinterval -> |Seems we're already"
-    r"|Schedule changed|" + "|".join(_LOCK_STATES.values())
+    r"|Schedule changed|beat: Waking up|" + "|".join(_LOCK_STATES.values())
 )
+_EVENTS = {
+    "start": "beat: Starting",
+    "stop": "beat: Shutting down",
+    "reconfigured": "Schedule changed",
+    "alive": "beat: Waking up",
+}
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
@@ -81,8 +87,11 @@ def _parse(lines: pl.DataFrame) -> Tables:
     )
     others = lines.filter(~sent)
     path = grab(SAID, r"Pidfile \((.*)\) already")
+    # At INFO, a wait for the lock shows only as the time from the start to `Acquired lock`.
+    uses_lock = has(SAID, "Acquired lock").any() | (has(SAID, "lock -> ").any() & ~pl.col("log").is_in(runs["log"].unique().to_list()))
+    waits = has(SAID, _EVENTS["start"]) & (uses_lock & ~has(SAID, "Acquiring lock").any()).over("log")
     locks = others.with_columns(
-        state=classify(SAID, _LOCK_STATES),
+        state=pl.when(waits).then(pl.lit("waiting")).otherwise(classify(SAID, _LOCK_STATES)),
         path=path,
         pid=number(SAID, r"already running\? \(pid: (\d+)").backward_fill(1),
         guards=pl.lit("scheduler"),
@@ -92,7 +101,6 @@ def _parse(lines: pl.DataFrame) -> Tables:
         .then(pl.lit("beat's pid file"))
         .otherwise(pl.lit("RedBeat's lock"))
     )
-    events = {"start": "beat: Starting", "stop": "beat: Shutting down", "reconfigured": "Schedule changed"}
     settings = others.with_columns(
         name=classify(SAID, {"lock_expiry_s": "lock -> ", "lock_poll_s": "maxinterval -> "}),
         value=number(SAID, r"\(([\d.]+)s\)"),
@@ -102,7 +110,7 @@ def _parse(lines: pl.DataFrame) -> Tables:
         "runs": runs,
         "schedules": schedules,
         "locks": locks.with_columns(lock=name),
-        "processes": others.with_columns(event=classify(SAID, events)).drop_nulls("event"),
+        "processes": others.with_columns(event=classify(SAID, _EVENTS)).drop_nulls("event"),
         "settings": settings.drop_nulls(["name", "value"]),
     }
 

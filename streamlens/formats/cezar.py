@@ -75,6 +75,7 @@ _FIELDS = {
 }
 _folder = pl.col("file").str.replace(r"(?:^|/)(?:\.ai/cezar/)?[^/]*$", "")
 _PROJECT = pl.when(_folder == "").then(pl.lit("this project")).otherwise(_folder)
+_PROJECT_NAME = _PROJECT.str.extract("([^/]*)$")
 
 
 def _parse_log(lines: pl.DataFrame) -> Tables:
@@ -100,11 +101,11 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
     runs = rows.with_columns(
         job="automationId",
         outcome=outcome,
-        project=_PROJECT,
+        project=_PROJECT_NAME,
         lock=_PROJECT,
         duration_s=pl.col("durationMs") / 1000,
         began=pl.col("ts") - pl.duration(milliseconds=pl.col("durationMs").clip(0, 1e10)),
-        detail=pl.when(outcome != "ran").then(reason.str.extract("([^\n]*)$")),
+        detail=pl.when(outcome != "ran").then(reason.str.strip_chars().str.extract("([^\n]*)$")),
         utc_offset_s=None,  # stamps are UTC whatever zone the server schedules in
     )
     return {
@@ -119,7 +120,7 @@ def _parse_banner(lines: pl.DataFrame) -> Tables:
 
 def _parse_document(lines: pl.DataFrame) -> Tables:
     tables = document_rows(lines)
-    return {name: rows.with_columns(project=_PROJECT, lock=_PROJECT, path="file") for name, rows in tables.items()}
+    return {name: rows.with_columns(project=_PROJECT_NAME, lock=_PROJECT, path="file") for name, rows in tables.items()}
 
 
 def _document(text: str, *keys: str) -> dict[str, Any] | None:

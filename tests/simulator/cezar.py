@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from .cezar_cockpit import Automation, Cockpit, Wait
 from .clock import DAY, HOUR, iso, setting, short_iso, spread, traditional_stamp
 from .files import compact, write, write_json, write_ps
-from .scenario import Expected, Truth, long_wait
+from .scenario import Expected, Truth, gap, long_wait
 
 FAULTS = ("stale_lock", "live_lock", "overrun", "down", "stalled", "backoff")
 STORIES = ("healthy", *FAULTS, "several")
@@ -47,7 +47,9 @@ def _gaps(cockpit: Cockpit, automation: Automation, latest: float) -> list[Expec
     gaps = []
     for wait in filter(None, (*automation.waits, automation.wait)):
         intervals = ((wait.end or cockpit.end) - wait.start) / wait.interval
-        if intervals > 1.5:
+        if wait.refused and wait.end is None and intervals < 1.9:  # a refused start with no run after it is a gap
+            gaps.append(gap(automation.id, _cause(cockpit, automation, wait)[0], wait.start, None))
+        elif intervals > 1.5:
             unseen = not wait.after_run or ((wait.end or latest) - wait.start) / wait.interval < 2.2
             cause, also_fair = _cause(cockpit, automation, wait)
             gaps += long_wait(

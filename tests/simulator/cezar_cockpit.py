@@ -22,6 +22,7 @@ class Wait:
     interval: int
     end: float | None = None
     failed: bool = False
+    refused: bool = False
     after_run: bool = True
 
 
@@ -193,6 +194,8 @@ class Cockpit:
         if self.fixed:
             self._row(automation, "skipped", reason="automation polling lease is held by another process")
             automation.due = self.now + automation.interval
+            if automation.wait:
+                automation.wait.refused = True
         else:  # it stays the earliest and is retried without a pause, so nothing else runs
             self.now = lock.taken + LOCK_LIFETIME + 0.01
         return True

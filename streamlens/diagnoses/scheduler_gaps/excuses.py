@@ -2,9 +2,11 @@
 
 from streamlens import words
 from streamlens.diagnoses.scheduler_gaps.causes import Scene
-from streamlens.diagnoses.scheduler_gaps.gaps import Detector
+from streamlens.diagnoses.scheduler_gaps.jobs import Jobs
+from streamlens.diagnoses.timeline import NEVER
 
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
+_HABITS_SHOW_AFTER_S = 8 * 86_400
 
 
 def new_phase(scene: Scene) -> bool:
@@ -16,33 +18,55 @@ def new_phase(scene: Scene) -> bool:
     return by_interval and in_time and not gap.tries and not scene.lock
 
 
-def excuse(scene: Scene, detector: Detector, reconfigured: bool) -> str | None:
+def excuse(scene: Scene, jobs: Jobs) -> str | None:
     """Why a hole of unknown cause, or one put down to a stall for want of lines, should not be called a gap."""
-    gap, system, horizon = scene.gap, scene.system, detector.horizon
-    if gap.tries or scene.lock:
+    if scene.gap.tries or scene.lock:
         return None
-    source = horizon.source(gap.before.file)
-    if gap.after and source and (later := horizon.source(gap.after.file)) and later is not source:
+    return next(filter(None, (test(scene, jobs) for test in (_not_covered, _clocks_changed, _meant_to_rest))), None)
+
+
+def _not_covered(scene: Scene, jobs: Jobs) -> str | None:
+    """Outside the span of its log, a job's silence proves nothing."""
+    gap, horizon = scene.gap, jobs.horizon
+    source, later = horizon.source(gap.before.file), gap.after and horizon.source(gap.after.file)
+    if source and later and later is not source:
         neighbours = later.log == source.log and later.rank - source.rank == 1
         if not neighbours and gap.share((source.end.timestamp(), later.start.timestamp())) >= 0.5:
-            return f"no log covers {words.period(source.end, later.start)}, so that time was not checked. A file may be missing."
-    if gap.end is None and system.shares_log and horizon.end_of_log(gap.before.file) < gap.slots.first + 120:
+            return f"no log covers {words.period(source.end, later.start)}, so that time was not checked."
+    if gap.end is None and scene.system.shares_log and horizon.end_of_log(gap.before.file) < gap.slots.first + 120:
         return "its log ends before the other files do, so the time after that was not checked."
-    sunday = words.instant(gap.start + 4 * 3600)
-    an_hour_more = gap.end is not None and abs(gap.end - gap.start - 3600 - gap.step) <= max(gap.step / 2, 60)
-    if (
-        an_hour_more
-        and source
-        and source.zone != "stated"
-        and sunday.weekday() == 6
-        and sunday.hour < 16
-        and sunday.month in _CLOCK_CHANGE_MONTHS
-    ):
-        return f"an hour is missing at {words.when(words.instant(gap.start))}, when clocks may have changed. Set --tz to check it."
-    enabled = any(row.enabled for row in detector.definitions.get(gap.before.job, ()))
-    if scene.other_tick and not enabled:
-        if system.pauses_silently and gap.slots.count > 1:
-            return "stopped running while other jobs went on, as a paused or deleted job does; that is not logged."
-        if gap.end is None and (reconfigured or scene.life.restarts):
-            return "has not run since the schedule was reloaded, while other jobs have; it was probably removed."
+    return None
+
+
+def _clocks_changed(scene: Scene, jobs: Jobs) -> str | None:
+    """Stamps with no zone skip an hour in spring, and cannot always be placed in the hour that comes twice."""
+    gap, source = scene.gap, jobs.horizon.source(scene.gap.before.file)
+    if not gap.after or not source or source.zone == "stated":
+        return None
+    if abs(gap.after.t - gap.start - 3600 - gap.step) > max(gap.step / 2, 60):
+        return None
+    wall = words.instant(gap.start + (gap.before.utc_offset_s or 0) + gap.step)
+    sunday_night = wall.weekday() == 6 and wall.hour < 5 and wall.month in _CLOCK_CHANGE_MONTHS
+    if gap.before.utc_offset_s != gap.after.utc_offset_s or (sunday_night and source.zone != "option"):
+        return f"an hour is missing at {words.when(words.instant(gap.start))}, when the clocks may have changed."
+    return None
+
+
+def _meant_to_rest(scene: Scene, jobs: Jobs) -> str | None:
+    """One job is silent while its scheduler runs the others."""
+    gap, system = scene.gap, scene.system
+    if not scene.other_tick or any(row.enabled for row in jobs.definitions.get(gap.before.job, ())):
+        return None
+    if system.pauses_silently and gap.slots.count > 1:
+        return "stopped running while other jobs went on, as a paused or deleted job does; that is not logged."
+    unlisted = bool(jobs.definitions) and gap.before.job not in jobs.definitions
+    reloaded = scene.life.restarts or jobs.scheduler.count(gap.start, gap.until, "reconfigured")
+    if gap.end is None and (unlisted or reloaded):
+        return "has not run since the schedule was reloaded, while other jobs have; it was probably removed."
+    # A schedule of hours or days begins again on the hour, and takes a week to show as a habit.
+    first = jobs.beats.first(-NEVER, NEVER, gap.before.series)
+    on_the_hour = not gap.after or (gap.after.t + (gap.after.utc_offset_s or 0) + 5) % 3600 < gap.step
+    young = first and gap.until - first.t < _HABITS_SHOW_AFTER_S
+    if system.shares_log and young and on_the_hour and gap.slots.count > 1 and gap.until - gap.start >= 2 * 3600:
+        return "rested for hours while other jobs ran. That is probably its schedule; add the schedule to check it."
     return None

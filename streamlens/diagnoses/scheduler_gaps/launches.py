@@ -14,6 +14,11 @@ def squash(name: str | None) -> str:
     return re.sub(r"[\W_]", "", re.sub(r"^.*/|\.\w+$", "", name or "")).lower()
 
 
+def names_job(command: str, lock: str) -> bool:
+    """Whether a command line is that of the job which a lock is named after."""
+    return squash(lock) in re.sub(r"[\W_]", "", command).lower()
+
+
 def mark_refused(runs: pl.DataFrame, locks: pl.DataFrame, outcome: Outcome) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The runs with refused launches marked `blocked`, and the guards' lines with the `job` that each speaks for."""
     guards = locks.filter(pl.col("guards") == "job").drop_nulls("ts")

@@ -7,12 +7,13 @@ from functools import cached_property
 import polars as pl
 
 from streamlens import words
-from streamlens.diagnoses.scheduler_gaps.gaps import RAN, TRIED, Detector, Gap
+from streamlens.diagnoses.scheduler_gaps.gaps import Gap
+from streamlens.diagnoses.scheduler_gaps.jobs import HOST, TRIED, Jobs
 from streamlens.diagnoses.timeline import NEVER, Row, Timeline, rows
 from streamlens.diagnoses.verdict import Cited
-from streamlens.scope import Scope
 
 _BOOT_S = 15  # from a start to the first overdue run
+_MINUTE_S = 65  # `ps` may give a start to the minute only
 _event = pl.col("event")
 
 
@@ -24,7 +25,10 @@ class Stretch:
     end: float
     because: str
     rows: list[Cited]
-    shown: bool
+    shown: bool = False
+    """Down: lines show both ends. Up: the process is listed as suspended."""
+    witnessed: bool = False
+    """Up: the process was seen alive, and not merely not seen to die."""
 
 
 @dataclass
@@ -63,145 +67,129 @@ def started(process: Row) -> float | None:
 class Lives:
     """One scope's record of its processes."""
 
-    def __init__(self, scope: Scope, detector: Detector) -> None:
-        self._scope, self._detector = scope, detector
-        processes = scope["processes"]
-        self.changes = Timeline(
-            processes.filter(_event.is_in(["start", "stop", "exit"]) & pl.col("own") | (_event == "boot"))
-        )
-        self.silenced = Timeline(processes.filter(_event == "log_resumed"))
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs, self._system = jobs, jobs.system
+        processes = jobs.scope["processes"]
+        change = (_event.is_in(["start", "stop", "exit"]) & pl.col("own")) | (_event == "boot")
+        self._changes = Timeline(processes, where=change)
+        self._logger_starts = Timeline(processes, where=_event == "log_resumed")
         seen: dict[tuple[str, float | None], list[Row]] = defaultdict(list)
         for process in rows(processes.filter(_event == "seen")):
             seen[process.file, process.t].append(process)
-        self.listings = [Listing(row, seen[row.file, row.t]) for row in rows(processes.filter(_event == "listed"))]
-        self.listings.sort(key=lambda listing: listing.row.t or NEVER)
-        ticks = detector.runs.filter(pl.col("outcome").is_in([*RAN, *TRIED]))
-        self.ticks = Timeline(ticks.with_columns(on=pl.when(pl.col("instance").is_not_null()).then("host")), "on")
+        listed = rows(processes.filter(_event == "listed").sort("ts", nulls_last=True))
+        self._listings = [Listing(row, seen[row.file, row.t]) for row in listed]
+        tick = pl.col("ran") | pl.col("outcome").is_in(TRIED)
+        self.ticks = Timeline(jobs.runs.with_columns(on=HOST), "on", where=tick)
+
+    def changes(self, gap: Gap, start: float, end: float) -> list[Row]:
+        """Starts, stops and deaths."""
+        return [row for row in self._changes.between(start, end) if self._speaks_for(row, gap)]
+
+    def last_change(self, gap: Gap, before: float, with_pid: bool = False) -> Row | None:
+        """The latest of those."""
+        earlier = self._changes.between(-NEVER, before, backwards=True)
+        return next((row for row in earlier if self._speaks_for(row, gap) and (row.pid or not with_pid)), None)
+
+    def listings(self, gap: Gap) -> list[Listing]:
+        """Listings from the gap's start on. One with no time is taken to be from collection."""
+        timely = (one for one in self._listings if (one.row.t >= gap.start if one.row.t else gap.end is None))
+        # `ps` names no host. Among several, it speaks for the one that its path names.
+        return [one for one in timely if not gap.host or self._hosts == 1 or gap.host in one.row.file]
+
+    def during(self, gap: Gap) -> Life:
+        """The scheduler was up at the gap's start, having just run the job."""
+        life = Life(restarts=self.changes(gap, gap.start - 1, gap.until))
+        listings = self.listings(gap)
+        for process in (process for listing in listings for process in listing.own):
+            begun = started(process) or -NEVER
+            logged = any(abs(begun - row.t) < _MINUTE_S for row in life.restarts)
+            if gap.start - _MINUTE_S < begun <= gap.until and not logged:
+                life.restarts.append(Row(**vars(process) | {"event": "start", "t": max(begun, gap.start)}))
+        life.restarts.sort(key=lambda row: row.t)
+        self._add_restarts(life, gap)
+        for listing in listings:
+            self._add_listing(life, listing, gap)
+        self._add_own_log(life, gap)
+        return life
+
+    @cached_property
+    def _hosts(self) -> int:
+        return self._jobs.runs["host"].drop_nulls().n_unique()
 
     @cached_property
     def _writers(self) -> tuple[set[str], set[tuple[str, str]]]:
         """The logs of scheduler instances, and which jobs each ran."""
-        ran = self._detector.runs.select("log", "job").unique()
-        waited = self._scope["locks"].filter(pl.col("guards") == "scheduler", pl.col("state") == "waiting")["log"]
-        return {*ran["log"], *waited}, set(ran.rows())
+        ran = self._jobs.runs.select("log", "job").unique()
+        waited = self._jobs.scope["locks"].filter(pl.col("guards") == "scheduler", pl.col("state") == "waiting")
+        return {*ran["log"], *waited["log"]}, set(ran.rows())
 
-    def speaks_for(self, row: Row, gap: Gap) -> bool:
-        """A start or a stop speaks only for its own host, and for the instance that runs this job."""
+    def _speaks_for(self, row: Row, gap: Gap) -> bool:
+        """A start or a stop speaks only for its own host, and for an instance that runs this job."""
+        if self._system.shares_log:
+            return not (gap.host and row.host and row.host != gap.host)
         logs, ran = self._writers
-        other_instance = self._scope.system.logs_starts and row.log in logs and (row.log, gap.before.job) not in ran
-        host = gap.before.host if self._scope.system.shares_log else None
-        return not (host and row.host and row.host != host) and not (other_instance and ran and not host)
+        return not (self._system.logs_starts and ran and row.log in logs and (row.log, gap.before.job) not in ran)
 
-    def listings_for(self, gap: Gap) -> list[Listing]:
-        """Listings from the gap's start on. One with no time is taken to be from collection."""
-        return [
-            listing
-            for listing in self.listings
-            if (listing.row.t >= gap.start if listing.row.t else gap.end is None) and self._of_host(listing, gap)
-        ]
+    def _last_sign(self, gap: Gap, before: float) -> float:
+        signs = self.ticks.last(gap.start, before, gap.host), self._jobs.scheduler.last(gap.start, before, "alive")
+        return float(max((row.t for row in signs if row), default=gap.start))
 
-    def _of_host(self, listing: Listing, gap: Gap) -> bool:
-        """`ps` names no host. Among several, it speaks for the one that its path names."""
-        return not gap.host or len(self._hosts) == 1 or gap.host in listing.row.file
-
-    @cached_property
-    def _hosts(self) -> list[str]:
-        return self._detector.runs["host"].drop_nulls().unique().to_list()
-
-    def during(self, gap: Gap) -> Life:
-        """Walk through the gap's starts and stops. The scheduler was up at its start, having just run the job."""
-        life = Life(
-            restarts=[row for row in self.changes.between(gap.start - 1, gap.until) if self.speaks_for(row, gap)]
-        )
-        listings = self.listings_for(gap)
-        for process in (process for listing in listings for process in listing.own):
-            if (
-                (begun := started(process))
-                and gap.start - 60 < begun <= gap.until
-                and not any(abs(begun - r.t) < 65 for r in life.restarts)
-            ):
-                life.restarts.append(Row(**vars(process) | {"event": "start", "t": max(begun, gap.start)}))
-        life.restarts.sort(key=lambda row: row.t)
-        boot = _BOOT_S if self._scope.system.catches_up else 0
+    def _add_restarts(self, life: Life, gap: Gap) -> None:
+        boot = _BOOT_S if self._system.catches_up else 0
         stop: Row | None = None
         alive = gap.start
         for row in life.restarts:
+            at = words.clock(row.t)
             if row.event in ("stop", "exit"):
                 if stop is None and row.event == "stop":
-                    life.up.append(
-                        Stretch(
-                            alive,
-                            row.t,
-                            f"it was up until it was stopped at {words.clock(row.t)}",
-                            [(row, "the scheduler stops")],
-                            False,
-                        )
-                    )
+                    told = f"the scheduler was up until it was stopped at {at}"
+                    life.up.append(Stretch(alive, row.t, told, [(row, "the scheduler stops")]))
                 stop = stop or row
             elif stop and row.event == "start":
-                told = f"the scheduler stopped at {words.clock(stop.t)} and was started again at {words.clock(row.t)}"
-                life.down.append(
-                    Stretch(stop.t, row.t + boot, told, [(stop, "the scheduler stops"), (row, "it starts again")], True)
-                )
+                told = f"the scheduler stopped at {words.clock(stop.t)} and was started again at {at}"
+                cited: list[Cited] = [(stop, "the scheduler stops"), (row, "it starts again")]
+                life.down.append(Stretch(stop.t, row.t + boot, told, cited, shown=True))
                 stop, alive = None, row.t
             elif not stop:
                 since = max(alive, self._last_sign(gap, row.t - 2))
-                told = f"the scheduler fell silent and a new one started at {words.clock(row.t)}, with no stop logged, as after a kill or a crash"
-                life.down.append(Stretch(since, row.t + boot, told, [(row, "a new scheduler starts")], False))
+                told = f"the scheduler fell silent with no stop logged, as when killed, and a new one started at {at}"
+                life.down.append(Stretch(since, row.t + boot, told, [(row, "a new scheduler starts")]))
                 alive = row.t
         if stop:
             told = f"the scheduler stopped at {words.clock(stop.t)} and no start followed"
-            life.down.append(Stretch(stop.t, gap.until, told, [(stop, "the scheduler stops")], gap.end is None))
-        self._add_listings(life, listings, gap)
-        self._add_quiet_record(life, gap)
-        return life
+            life.down.append(Stretch(stop.t, gap.until, told, [(stop, "the scheduler stops")], shown=gap.end is None))
 
-    def _last_sign(self, gap: Gap, before: float) -> float:
-        tick = self.ticks.last(gap.start, before, gap.host)
-        return float(tick.t if tick else gap.start)
-
-    def _add_listings(self, life: Life, listings: list[Listing], gap: Gap) -> None:
-        for listing in listings:
-            at = listing.row.t or gap.until
-            for process in listing.own:
-                cpu = f", using {process.cpu:g}% CPU" if process.cpu is not None else ""
-                # With no start time, a listing speaks only for its own moment: the present, if the gap is still open.
-                begun = started(process) or (gap.start if gap.end is None else at)
-                told = f"the scheduler was alive as pid {process.pid}{cpu}"
-                life.up.append(
-                    Stretch(begun, at, told, [(process, f"the scheduler is alive{cpu}")], process.state == "suspended")
-                )
-            if (
-                not listing.own
-                and at <= gap.until
-                and self._scope.system.process
-                and not self.ticks.count(at, gap.until - 1, gap.host)
-            ):
-                since = max(
-                    [self._last_sign(gap, at), *(row.t for row in life.restarts if row.t < at and row.event == "start")]
-                )
-                until = min((row.t for row in life.restarts if row.t > at), default=gap.until)
-                told = f"no scheduler was among the processes listed at {words.clock(at)}"
-                shown = listing.row.state == "whole" and len(listing.processes) > 1
-                life.down.append(
-                    Stretch(since, until, told, [(listing.row, "a process listing with no scheduler in it")], shown)
-                )
-
-    def _add_quiet_record(self, life: Life, gap: Gap) -> None:
-        """A file that recorded the latest start, and went on through the gap without recording another."""
-        if self.silenced.count(gap.start, gap.until):
+    def _add_listing(self, life: Life, listing: Listing, gap: Gap) -> None:
+        at = listing.row.t or gap.until
+        for process in listing.own:
+            cpu = f", using {process.cpu:g}% CPU" if process.cpu is not None else ""
+            # With no start time, a listing speaks only for its own moment: the present, if the gap is still open.
+            begun = started(process) or (gap.start if gap.end is None else at)
+            told, cited = f"the scheduler was alive as pid {process.pid}{cpu}", f"the scheduler is alive{cpu}"
+            suspended = process.state == "suspended" and at <= gap.until
+            life.up.append(Stretch(begun, at, told, [(process, cited)], shown=suspended, witnessed=True))
+        if listing.own or at > gap.until or not self._system.process or self.ticks.count(at, gap.until - 1, gap.host):
             return
-        earlier = (
-            row
-            for row in self.changes.between(-NEVER, gap.slots.first + 60, backwards=True)
-            if self.speaks_for(row, gap)
+        since = max(
+            [self._last_sign(gap, at), *(row.t for row in life.restarts if row.t < at and row.event == "start")]
         )
-        start = next(earlier, None)
-        if start and start.event == "start":
-            ends = [
-                self._detector.horizon.end_of_log(start.file),
-                *(row.t for row in life.restarts if row.t > start.t + 5),
-            ]
-            if min(ends) == ends[0]:
-                told = "no stop or new start of the scheduler is logged"
-                life.up.append(Stretch(start.t, ends[0], told, [(start, "the scheduler's latest start")], False))
+        until = min((row.t for row in life.restarts if row.t > at), default=gap.until)
+        told = f"no scheduler was among the processes listed at {words.clock(at)}"
+        whole = listing.row.state == "whole" and len(listing.processes) > 1
+        life.down.append(Stretch(since, until, told, [(listing.row, "a listing with no scheduler")], shown=whole))
+
+    def _add_own_log(self, life: Life, gap: Gap) -> None:
+        """The scheduler's own signs of life, or a file that logged its latest start and went on without another."""
+        if not life.restarts and (sign := self._jobs.scheduler.last(gap.slots.first, gap.until, "alive")):
+            told = "the scheduler kept waking up"
+            life.up.append(Stretch(gap.start, sign.t, told, [(sign, "the scheduler is alive")], witnessed=True))
+        start = self.last_change(gap, gap.slots.first + _MINUTE_S)
+        if not start or start.event != "start" or self._logger_starts.count(gap.start, gap.until):
+            return
+        handed_over = self._system.logs_starts and gap.after and gap.after.log != gap.before.log
+        # A daemon does not log its death, so a log that others keep going shows it alive only once it runs again.
+        unproven = handed_over or (self._system.shares_log and gap.end is None)
+        end = self._jobs.horizon.end_of_log(start.file)
+        if not unproven and not any(start.t + 5 < row.t < end for row in life.restarts):
+            told = "no stop or new start of the scheduler is logged"
+            life.up.append(Stretch(start.t, end, told, [(start, "the scheduler's latest start")]))

@@ -1,0 +1,121 @@
+"""Whether a lock's holder was alive."""
+
+from functools import cached_property
+
+import polars as pl
+
+from streamlens import words
+from streamlens.diagnoses.scheduler_gaps.gaps import Gap
+from streamlens.diagnoses.scheduler_gaps.jobs import RAN, Jobs
+from streamlens.diagnoses.scheduler_gaps.launches import names_job
+from streamlens.diagnoses.scheduler_gaps.life import Life, Listing, Lives, started
+from streamlens.diagnoses.scheduler_gaps.lock import ALIVE, DEAD, ITSELF, TAKEOVER_S, Lock
+from streamlens.diagnoses.timeline import NEVER, Row, Timeline
+from streamlens.diagnoses.verdict import Cited
+
+_DAY_S = 86_400
+
+
+class Holders:
+    """A process listing settles it best. Failing one, a job's session or the scheduler's restarts may."""
+
+    def __init__(self, jobs: Jobs, lives: Lives, guards: Timeline) -> None:
+        self._jobs, self._lives, self._guards = jobs, lives, guards
+
+    def settle(self, lock: Lock, gap: Gap, life: Life) -> None:
+        """Fill in what the files show of the holder."""
+        taken_by = gap.tries["blocked"][0].t if lock.guards == "job" else lock.since
+        listing = next((one for one in self._lives.listings(gap) if (one.row.t or NEVER) >= taken_by), None)
+        if not (listing and _by_listing(lock, gap, listing, taken_by)):
+            _ = self._by_session(lock, gap) if lock.guards == "job" else self._by_restart(lock, gap, life)
+        if lock.holder == DEAD and lock.guards != "job":
+            sightings = (stretch for stretch in life.up if stretch.witnessed and stretch.start < gap.until)
+            lock.rows += next((stretch.rows for stretch in sightings), [])
+
+    def _by_session(self, lock: Lock, gap: Gap) -> Lock | None:
+        """The session that launched the last real run closes when that run ends."""
+        refusals, run = gap.tries["blocked"], gap.before
+        by_time, by_pid = self._sessions
+        opened = by_time.between(gap.start - 3, gap.start + 1, "opened") if run.outcome in RAN else ()
+        own = [one for one in opened if (one.user, one.host) == (run.user, run.host)]
+        closes = [by_pid.first(one.t, NEVER, "closed", one.host, one.pid) for one in own]
+        if closes and all(close and close.t < refusals[0].t for close in closes):
+            told = "the run that took it had ended without releasing it"
+            return lock.settle(DEAD, told, (closes[-1], "that run's session closes"), shown=False)
+        late = [close for close in closes if close is None or close.t >= refusals[-1].t]
+        if late and (late[0] or by_time.count(refusals[-1].t, refusals[-1].t + 60, "closed")):
+            cited = (late[0], "that run's session closes")
+            return lock.settle(ALIVE, "the run that took it had not ended", cited, shown=closes == [late[0]] != [None])
+        if reclaimed := self._guards.first(refusals[-1].t, gap.until + 60, run.job, "reclaimed"):
+            cited = (reclaimed, "the lock is removed as stale")
+            return lock.settle(DEAD, "the job later removed it as stale", cited, shown=False)
+        return None
+
+    @cached_property
+    def _sessions(self) -> tuple[Timeline, Timeline]:
+        hours = self._jobs.runs.filter(pl.col("outcome") == "blocked")["ts"].dt.truncate("1h").unique()
+        windows = [(hour.timestamp() - 2 * _DAY_S, hour.timestamp() + 2 * _DAY_S) for hour in hours]
+        sessions = self._jobs.scope.recall("processes", during=windows)
+        return Timeline(sessions, "event"), Timeline(sessions, "event", "host", "pid")
+
+    def _by_restart(self, lock: Lock, gap: Gap, life: Life) -> Lock | None:
+        halfway, refusals = (lock.since + lock.until) / 2, gap.tries.get("blocked")
+        # With no lock file, the lock was taken at some time before it was first found so.
+        earliest = gap.start if refusals and lock.pid is None else lock.since - 2
+        restarts = self._lives.changes(gap, earliest, halfway)
+        restarts = restarts or [row for row in life.restarts if earliest - 60 <= row.t <= halfway]
+        known = self._lives.last_change(gap, lock.since, with_pid=True)
+        is_holder = bool(known and known.pid == lock.pid)
+        if restarts and (is_holder or not known or not lock.pid):
+            told = f"the scheduler was restarted at {words.clock(restarts[-1].t)}, leaving it behind"
+            if restarts[-1].event != "start":
+                told = "the scheduler that held it had ended"
+            cited = [(row, f"the scheduler {'starts' if row.event == 'start' else 'ends'}") for row in restarts[:2]]
+            return lock.settle(DEAD, told, *cited, shown=is_holder)
+        if is_holder and not refusals and lock.guards is None:
+            told = f"the scheduler itself, pid {lock.pid}, held it"
+            return lock.settle(ITSELF, told, (known, "the holder starts"), shown=False)
+        if any(len(listing.own) > 1 for listing in self._lives.listings(gap)):
+            return lock.settle(ALIVE, "a second scheduler was running", shown=False)
+        expired = lock.expiry_s and gap.end and abs(lock.until - lock.since - lock.expiry_s) <= TAKEOVER_S + 1
+        never_restarted = any(stretch.start < lock.since - 60 and stretch.end > halfway for stretch in life.up)
+        if (expired and not never_restarted) or lock.guards == "start":
+            return lock.settle(DEAD, "its holder ran nothing and never released it", shown=False)
+        return None
+
+
+def _by_listing(lock: Lock, gap: Gap, listing: Listing, taken_by: float) -> Lock | None:
+    """A listing from after the gap can show that the holder was alive, but not when it died."""
+    during, of_job = (listing.row.t or gap.until) <= gap.until + 1, lock.guards == "job"
+
+    def dead(because: str, cited: Cited, shown: bool) -> Lock | None:
+        return lock.settle(DEAD, because, cited, shown=shown) if during else None
+
+    if lock.pid is None:
+        if not of_job or not during:
+            return None
+        if running := [process for process in listing.processes if names_job(process.program, lock.name)]:
+            return _alive(lock, running[-1])
+        return dead("no run of the job was among the processes", (listing.row, "a listing without the job"), False)
+    process, pid = listing.by_pid.get(lock.pid), f"pid {lock.pid}"
+    if process is None:
+        cited = (listing.row, f"a process listing without {pid}")
+        return dead(f"{pid} was no longer among the processes", cited, listing.row.state == "whole")
+    begun = started(process)
+    if begun and begun > taken_by + 2:
+        told = f"the {pid} now running started after the lock was taken, so the holder was dead"
+        return dead(told, (process, "a newer process with the same pid"), True)
+    # A script may hand its pid on to the program that does the work.
+    launched_then = of_job and begun and abs(begun - gap.start) < 90
+    if not (names_job(process.program, lock.name) or launched_then if of_job else process.own):
+        told = f"{pid} had passed to another program, so the holder was dead"
+        return dead(told, (process, "another program with that pid"), not of_job)
+    if lock.guards is None and len(listing.own) == 1 and "blocked" not in gap.tries:
+        return lock.settle(ITSELF, f"the scheduler itself, {pid}, held it", (process, "the holder"), shown=True)
+    return _alive(lock, process)
+
+
+def _alive(lock: Lock, process: Row) -> Lock:
+    state = "alive but suspended" if process.state == "suspended" else "alive"
+    lock.pid = process.pid
+    return lock.settle(ALIVE, f"pid {process.pid} was {state}", (process, f"the holder, {state}"), shown=True)
