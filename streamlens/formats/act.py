@@ -22,6 +22,7 @@ ACT = System(
     "Act",
     "quarantine",
     first_attempt_silent=True,
+    defaults={"lease_s": _DEFAULT_LEASE.total_seconds()},
     advice={
         "store_failure": (
             f"Unblock with {_UNBLOCK}. Never use app.reset, which replays every event.",

@@ -35,6 +35,7 @@ BULLMQ = System(
             "Find what ends the worker on this job, such as its memory use. A longer lockDuration will not help.",
             f"Then retry with {_RETRY}.",
         ),
+        "unknown": (f"Do not raise lockDuration on the message's word alone. To resume, retry with {_RETRY}.",),
         "handler_error": (f"Fix the handler's error, then retry with {_RETRY}.",),
         "non_retryable": (f"Correct the job or the handler that refused it, then retry with {_RETRY}.",),
     },
@@ -52,52 +53,92 @@ _STORE = (
 )
 _CRASH = "JavaScript heap out of memory"
 _ID = r"([\w:.-]*\w)"
-_IDS = (
+# A word beside `job` may be the job's name, or an event, unless it has a digit.
+_NUMBERED = r"([\w:.-]*\d(?:[\w-]*\w)?)"
+_JOB_IDS = (
     rf"(?:lock|mismatch) for job {_ID}",
     rf"""(?i)\bjob[_. -]?id\\?["']?[:= ] ?\\?["']?{_ID}""",
     rf"""job"?: ?\{{[^{{}}]*?\bid"?: ?["']?{_ID}""",
-    rf"""(?i)\bjob"?[=:] ?"?{_ID}""",
-    r"(?i)\bjob #?([\w:.-]*\d[\w-]*)",
+    rf"""(?i)\bjob(?:"?[=:] ?| ?)[#\[("']?{_NUMBERED}""",
+)
+_OTHER_IDS = (
     rf"""\bid"?[=:] ?["']?{_ID}""",
     r"#(\d+)",
+    rf"(?i)\bjob \S+ [\[(]{_NUMBERED}[\])]",
+    rf"(?i)\b(?:active|completed|failed|stalled):? {_NUMBERED}(?:$|[ :,])",
+    rf"""(?i)\bjob(?:": ?"|=){_ID}""",
 )
+
+
+def _word(words: str) -> str:
+    """Any of these, but not within a name (`retry-failed-mail`) or as a key (`failed=0`)."""
+    return rf"(?i)(?:^|[^a-z-]|job-)(?:{words})(?:$|[^a-z=-])"
+
+
 _EVENTS = {
-    "lease_expired": _LOCK,
-    "handler_error": rf"(?i)\bfailed\b|{_STALLED}",
-    "stalled": r"(?i)\bstalled\b",
-    "handler_done": r"(?i)handler.{0,12}(?:finished|done|returned|ended)|(?:finished|done).{0,12}handler",
-    "acked": r"(?i)\b(?:completed?|succeeded)\b",
-    "claimed": r"(?i)\b(?:active|processing|started|starting|picked|running)\b",
+    "handler_error": rf"{_STALLED}|{_word('failed|errored|threw')}",
+    "stalled": _word("stalled"),
+    "handler_done": r"(?i)(?:handler|processor).{0,12}(?:finish|done|return|end)|(?:finished|done).{0,12}handler",
+    "acked": _word("completed?|succeeded|finished|done|processed"),
+    "claimed": _word("active|processing|start|started|starting|picked|running|received"),
 }
-_TROUBLE = rf"{_LOCK}|{_STORE}|{_CRASH}|[Ss]talled|STALLED|[Ff]ailed|FAILED|[Ll]istening|[Ww]orker|lockDuration|SIG"
+_LIVES = {
+    "exit": _CRASH,
+    "stop": "SIGTERM|SIGINT",
+    "start": r"(?i)worker.{0,30}(?:\b|_)(?:start|ready|online|boot|up\b)"
+    r"|\b(?:listening|(?:starting|started).{0,20}worker|waiting for jobs)",
+}
+_FINAL = (
+    r"UnrecoverableError|(?i:permanently|giving up|(?:retries|attempts) exhausted|no (?:retries|attempts) left"
+    r'|no more (?:retries|attempts)|final"?[:=] ?true|will_?retry"?[:=] ?false)'
+)
+# An application talks to more than Redis: a refused connection counts unless it names some other port.
+_ELSEWHERE = r"E[A-Z]+ \S+:(?:80|443|5432|3306|27017|25|587|8080|8443|9200)\b"
+_TROUBLE = (
+    rf"{_LOCK}|{_STORE}|{_CRASH}|[Ss]talled|STALLED|[Ff]ailed|FAILED|errored|threw|[Ll]istening|[Ww]aiting for jobs"
+    r"|[Ww]orker[^\x22]{0,30}(?:[Ss]tart|[Rr]eady|online|boot|up\b)|[Ss]tart[^\x22]{0,20}[Ww]orker|lockDuration|SIG[TI]"
+)
 _JOB_EVENT = (
-    r"[Jj]ob(?:Id|_id|\x22| |=).{0,120}\b(?:active|completed|stalled)\b"
-    r"|(?:active|completed|stalled)\b.{0,80}[Jj]ob_?[Ii]d|Processing job"
+    r"[Jj]ob.{0,120}(?:active|completed|stalled|started|failed)\b"
+    r"|(?:active|completed|stalled)\b.{0,80}(?:[Jj]ob|\bid\b)|Processing job|(?:active|completed) #?\d"
 )
 
 
 def _kind(reason: pl.Expr, error: pl.Expr) -> pl.Expr:
     """UnrecoverableError marks stalls too, so the message is tested first."""
-    unrecoverable = pl.when(has(error, "UnrecoverableError")).then(pl.lit("non_retryable"))
-    return (
-        pl.when(has(reason, _STALLED)).then(pl.lit("no_progress")).otherwise(unrecoverable.otherwise(pl.lit("errors")))
-    )
+    unrecoverable = has(error.str.replace_all(f"UnrecoverableError: {_STALLED}", ""), "UnrecoverableError")
+    told = pl.when(unrecoverable).then(pl.lit("non_retryable")).otherwise(pl.lit("errors"))
+    return pl.when(has(reason, f"{_STALLED}|{_LOCK}")).then(pl.lit("no_progress")).otherwise(told)
 
 
-def _parse_log(lines: pl.DataFrame) -> Tables:
-    event, stream, attempt = pl.col("event"), pl.col("stream"), pl.col("attempt")
+def _events(lines: pl.DataFrame) -> pl.DataFrame:
+    """Each line's `event`, its job (`stream`), and the figures beside them. A process's start or end is its `life`."""
     lines = with_said(lines.filter(~has(MESSAGE, r"^\s+at ")))
-    named = pl.concat_str(grab(MESSAGE, r'"event": ?"(\w+)"'), SAID, separator=" ", ignore_nulls=True)
-    seconds = pl.coalesce(
-        number(MESSAGE, r'(?i)(?:duration|elapsed|took)_?ms"?[:=] ?([\d.]+)', r"([\d.]+) ?ms\b") / 1000,
-        number(SAID, r"(?:in|after|took) ([\d.]+) ?s\b"),
+    wording = pl.concat_str(
+        grab(MESSAGE, r'(?:"(?:event|evt|status|state)": ?"|\bevent=)([\w.:-]+)'),
+        grab(SAID, r'\b(?:msg|message)="([^"]*)"').fill_null(SAID),
+        separator=" ",
+        ignore_nulls=True,
     )
+    lines = lines.with_columns(wording=wording, stream=grab(MESSAGE, *_JOB_IDS))
+    stream, wording = pl.col("stream"), pl.col("wording")
+    started = pl.when(has(MESSAGE, "lockDuration")).then(pl.lit("start"))
+    lines = lines.with_columns(life=pl.when(stream.is_null()).then(pl.coalesce(classify(wording, _LIVES), started)))
+    seconds = pl.coalesce(
+        number(MESSAGE, r'(?i)(?:duration|elapsed|took|\b)_?ms"?[:=] ?([\d.]+)', r"([\d.]+) ?ms\b") / 1000,
+        number(SAID, r"(?:in |after |took |(?:duration|elapsed|took)=)([\d.]+) ?s\b"),
+    )
+    event = pl.when(has(MESSAGE, _LOCK)).then(pl.lit("lease_expired")).when(has(MESSAGE, _STALLED))
+    lines = lines.with_columns(event=event.then(pl.lit("handler_error")).otherwise(classify(wording, _EVENTS)))
+    # A bare `id` is a job's only beside an event.
+    of_job = stream.is_null() & pl.col("life").is_null() & pl.col("event").is_not_null()
     lines = lines.with_columns(
-        stream=grab(MESSAGE, *_IDS),
-        queue=grab(MESSAGE, r'(?i)queue(?:_?name)?"?[:=] ?"?([\w.:-]+)'),
-        event=pl.when(has(MESSAGE, _LOCK)).then(pl.lit("lease_expired")).otherwise(classify(named, _EVENTS)),
-        attempt=number(MESSAGE, r'(?i)attempts_?made"?[:=] ?(\d+)', r"(?i)attempt[ =](\d+)"),
-        allowed=number(MESSAGE, r'(?i)(?:"attempts|max_?attempts)"?[:=] ?(\d+)', r"(?i)attempt[ =]\d+(?:/| of )(\d+)"),
+        stream=stream.fill_null(grab(pl.when(of_job).then(MESSAGE), *_OTHER_IDS)).replace(["null", "undefined"], None),
+        queue=grab(MESSAGE, r'(?i)queue(?:_?name)?"?[:=] ?"?([\w.:-]*\w)'),
+        attempt=number(MESSAGE, r'(?i)attempts_?made"?[:=] ?(\d+)', r'(?i)attempt(?:"?[:=] ?| )(\d+)'),
+        allowed=number(
+            MESSAGE, r'(?i)(?:"attempts|max_?attempts)"?[:=] ?(\d+)', r"(?i)attempts?[ =]\d+(?:/| of )(\d+)"
+        ),
         detail=grab(
             MESSAGE, r'"(?:err|error)": ?\{[^{}]*?"message": ?"([^"]*)', r'(?:err|error|[rR]eason)"?[:=] ?"([^"]*)'
         ).fill_null(SAID),
@@ -106,40 +147,38 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
     )
     # n8n names a failure by its own execution id, having paired that with the job's when it began.
     by_execution = stream.drop_nulls().first().over("log", "execution")
-    lines = lines.with_columns(stream=pl.when(pl.col("execution").is_not_null()).then(by_execution).otherwise(stream))
+    return lines.with_columns(stream=pl.when(pl.col("execution").is_not_null()).then(by_execution).otherwise(stream))
+
+
+def _parse_log(lines: pl.DataFrame) -> Tables:
+    stream, attempt = pl.col("stream"), pl.col("attempt")
+    lines = _events(lines)
     deliveries = lines.drop_nulls(["stream", "event"])
-    unnamed = lines.filter(stream.is_null())
     stall = has(MESSAGE, _STALLED)
-    final = stall | has(MESSAGE, "UnrecoverableError") | (attempt >= pl.col("allowed"))
+    final = stall | has(MESSAGE, _FINAL) | (attempt >= pl.col("allowed"))
     anonymous = lines.filter(stall & stream.filter(stall).is_null().all().over("file")).unique("file", keep="first")
     quarantines = pl.concat(
-        [deliveries.filter(event == "handler_error", final), anonymous.with_columns(stream=pl.lit("unknown job"))]
+        [deliveries.filter(final, event="handler_error"), anonymous.with_columns(stream=pl.lit("unknown job"))]
     ).with_columns(
         kind=_kind(MESSAGE, MESSAGE),
         strikes=pl.when(~stall).then(attempt),
         stated_reason=pl.coalesce(grab(MESSAGE, rf"({_STALLED} (?:allowable limit|\w+))"), "detail"),
     )
-    lives = {
-        "exit": _CRASH,
-        "stop": "SIGTERM|SIGINT",
-        "start": r"(?i)worker.{0,30}\b(?:start|ready|online|up\b)|\b(?:listening|starting worker)|lockDuration",
-    }
-    # An application talks to more than Redis: a refused connection counts unless it names some other port.
-    elsewhere = has(MESSAGE, r"E[A-Z]+ \S+:(?:80|443|5432|3306|27017|25|587|8080)\b")
+    failures = lines.filter(
+        stream.is_null() | pl.col("event").is_null(), has(MESSAGE, _STORE), ~has(MESSAGE, _ELSEWHERE)
+    )
     settings = lines.with_columns(value=number(MESSAGE, r'lockDuration"?[:= ] ?(\d+)') / 1000).drop_nulls("value")
     return {
         "deliveries": deliveries.filter(~stall).with_columns(attempt=None),
         "quarantines": quarantines,
-        "store_failures": unnamed.filter(has(MESSAGE, _STORE), ~elsewhere).with_columns(
-            error="detail", costs_strike=True
-        ),
-        "processes": unnamed.with_columns(event=classify(MESSAGE, lives)).drop_nulls("event"),
+        "store_failures": failures.with_columns(error="detail", costs_strike=True),
+        "processes": lines.drop_nulls("life").with_columns(event="life"),
         "settings": settings.with_columns(name=pl.lit("lease_s"), basis=pl.lit("stated")),
     }
 
 
 _EXPORT = {
-    **dict.fromkeys(["id", "failedReason", "finishedOn", "queueQualifiedName", "stacktrace"], TEXT),
+    **dict.fromkeys(["id", "failedReason", "finishedOn", "queueQualifiedName", "stacktrace", "opts"], TEXT),
     **dict.fromkeys(["attemptsMade", "attemptsStarted", "stalledCounter"], INT),
 }
 
@@ -148,11 +187,14 @@ def _parse_export(lines: pl.DataFrame) -> Tables:
     reason = pl.col("failedReason")
     # The last start of a stalled job is no run: it is fetched only to be failed.
     stalls = pl.coalesce(pl.col("stalledCounter").replace(0, None), pl.col("attemptsStarted") - 1)
+    kind = _kind(reason, pl.col("stacktrace"))
+    # A subclass of UnrecoverableError has a name of its own. It shows in the attempts that were left unspent.
+    cut_short = pl.col("attemptsMade").is_between(1, number(pl.col("opts"), r'"attempts": ?(\d+)'), closed="left")
     rows = decoded(lines, _EXPORT).with_columns(
         stream="id",
         queue=grab(pl.col("queueQualifiedName"), "([^:]+)$"),
-        kind=_kind(reason, pl.col("stacktrace")),
-        strikes=pl.when(has(reason, _STALLED)).then(stalls).otherwise("attemptsMade"),
+        kind=pl.when(cut_short, kind == "errors").then(pl.lit("non_retryable")).otherwise(kind),
+        strikes=pl.when(kind == "no_progress").then(stalls).otherwise("attemptsMade"),
         stated_reason=reason,
         basis=pl.lit("listed"),
     )
@@ -173,8 +215,9 @@ _WORKER = Format(
     "bullmq",
     BULLMQ,
     _parse_log,
-    signature=rf"{_STALLED}|{_LOCK}|node_modules/bull(?:mq)?/|lockDuration|\x22[Jj]ob (?:active|stalled)\x22|Job stalled",
-    wanted=rf"{_TROUBLE}|[Jj]ob|active|completed|execution",
+    signature=rf"{_STALLED}|{_LOCK}|node_modules/bull(?:mq)?/|lockDuration|UnrecoverableError"
+    r"|\x22[Jj]ob[ ._:](?:active|stalled)\x22|Job stalled|[Jj]ob [^ ]+ (?:has )?stalled",
+    wanted=rf"{_TROUBLE}|[Jj]ob|JOB|active|ACTIVE|completed|COMPLETED|handler|execution",
     routine=~has(TEXT_LINE, rf"{_TROUBLE}|xecution"),
     routine_table="deliveries",
 )

@@ -66,53 +66,24 @@ _OUTCOMES = {
 }
 _MESSAGES = "|".join(_OUTCOMES.values())
 _START = "Harper(?:DB)? successfully started"
-_ASIDES = "Maximum log buffer rate reached|Transaction was open too long"
+_FLAG = "  retryable: "
+_ASIDES = {
+    "The log was throttled, so entries were lost and counts are lower bounds.": "Maximum log buffer rate reached",
+    "A transaction was open too long. That is storage.maxTransactionOpenTime, not the budget.": "was open too long",
+}
+_CAP = 40
+_LONGEST_PARK_S = 6
 
 
 def _parse_log(lines: pl.DataFrame) -> Tables:
-    outcome, thread, table = pl.col("outcome"), pl.col("thread"), pl.col("table")
-    told = lines.with_columns(outcome=classify(MESSAGE, _OUTCOMES)).filter(outcome.is_not_null())
-    told = told.filter(~has(MESSAGE, r"^\s|^caused by")).with_columns(
-        thread=grab(MESSAGE, r"\[(\w+(?:/\d+)?)\] \[\w+\]").fill_null("?"),
-        duration_ms=number(MESSAGE, r" for (\d+)ms"),
-        budget_ms=number(MESSAGE, r"(\d+)ms limit"),
-        attempt=number(MESSAGE, r"(?:across|[aA]fter) (\d+) ", r" \d+ (\d+)$") + (outcome == "exhausted").cast(pl.Int8),
-        database=grab(MESSAGE, r"from table: ([^\s.?]+)\."),
-        table=grab(MESSAGE, r"from table: [^\s.]+\.([^\s,/?]+?)(?:[/,\s]|\. |\.?$)"),
-        origin=pl.when(has(MESSAGE, "Source-applied")).then(pl.lit("source_apply")),
-        # Only the logged line and the HTTP body say whether an earlier database had landed; the thrown error does not.
-        link=pl.when(has(MESSAGE, r'not retryable|"retryable": ?false'))
-        .then(1)
-        .when(has(MESSAGE, r'Abandoning.*waiting further|"retryable": ?true'))
-        .then(0),
-        native=grab(MESSAGE, r"(?:Source-applied transaction|retry|retrying) (\d+) "),
-    )
+    told = _messages(lines)
     timed = pl.col("duration_ms").is_not_null()
-    began = pl.col("ts") - pl.duration(milliseconds="duration_ms")
-    # One commit may be reported as stuck, as abandoned and as a thrown error: all give the same start.
-    anew = (began.diff().dt.total_milliseconds() > 100) | (thread != thread.shift())
-    # The line that names the table is written once a second at most; an error just after it is the same contention.
-    named = pl.when(table.is_not_null())
-    recent = (pl.col("ts") - named.then("ts").forward_fill().over("thread")).dt.total_milliseconds() <= 1000
-    totals = (
-        told.filter(timed)
-        .sort("ts", maintain_order=True)
-        .with_columns(pl.when(recent).then(pl.col("database", "table").forward_fill().over("thread")))
-        .sort("log", "thread", began, maintain_order=True)
-        .with_columns(commit_id=pl.format("logged {}", anew.fill_null(True).cum_sum()), basis=pl.lit("total"))
-    )
-    limits = totals.filter(pl.col("budget_ms").is_not_null()).sort("budget_ms").unique("file", keep="first")
-    notes = classify(
-        MESSAGE,
-        {
-            "The log was throttled, so entries were lost and counts are lower bounds.": "Maximum log buffer",
-            "A transaction was open too long. That is storage.maxTransactionOpenTime, not the budget.": "open too long",
-        },
-    )
-    asides = lines.with_columns(note=notes).drop_nulls("note").unique("note", keep="first", maintain_order=True)
+    totals = _totals(told.filter(timed))
+    limits = totals.drop_nulls("budget_ms").sort("budget_ms").unique("file", keep="first", maintain_order=True)
+    asides = lines.with_columns(note=classify(MESSAGE, _ASIDES)).drop_nulls("note")
     settings = [
         limits.with_columns(name=pl.lit("budget_s"), value=pl.col("budget_ms") / 1000, basis=pl.lit("logged")),
-        asides.with_columns(name=pl.lit("remark"), value=0),
+        asides.unique("note", keep="first", maintain_order=True).with_columns(name=pl.lit("remark"), value=0),
     ]
     return {
         "commit_attempts": pl.concat([totals, _sightings(told.filter(~timed))], how="diagonal_relaxed"),
@@ -121,28 +92,84 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
     }
 
 
+def _messages(lines: pl.DataFrame) -> pl.DataFrame:
+    """The lines that tell of a commit, and their fields."""
+    outcome = pl.col("outcome")
+    # Older builds print an error's properties below its stack.
+    just_below = (pl.col("line").shift(-1) - pl.col("line")).is_between(1, 20)
+    below = pl.when(just_below).then(grab(MESSAGE.shift(-1), r"^\s+retryable: (true|false)"))
+    retryable = pl.coalesce(
+        grab(MESSAGE, r'"retryable": ?(true|false)'),
+        classify(MESSAGE, {"false": "not retryable", "true": "Abandoning.*waiting further"}),
+        below,
+    )
+    kept = lines.filter(has(MESSAGE, f"{_MESSAGES}|{_FLAG}"))
+    told = kept.with_columns(outcome=classify(MESSAGE, _OUTCOMES), retryable=retryable).drop_nulls("outcome")
+    return told.filter(~has(MESSAGE, r"^\s+(?:at |\w+: )|^caused by")).with_columns(
+        thread=grab(MESSAGE, r"\[(\w+(?:/\d+)?)\] \[\w+\]").fill_null("?"),
+        duration_ms=number(MESSAGE, r" for (\d+)ms"),
+        budget_ms=number(MESSAGE, r"(\d+)ms limit"),
+        attempt=number(MESSAGE, r"(?:across|[aA]fter) (\d+) ", r" \d+ (\d+)$") + (outcome == "exhausted").cast(pl.Int8),
+        database=grab(MESSAGE, r"from table: ([^\s.?]+)\."),
+        table=grab(MESSAGE, r"from table: [^\s.]+\.([^\s,/?]+?)(?:[/,\s]|\. |\.?$)"),
+        origin=pl.when(has(MESSAGE, "Source-applied")).then(pl.lit("source_apply")),
+        link=(pl.col("retryable") == "false").cast(pl.Int8),
+        native=grab(MESSAGE, r"(?:Source-applied transaction|retry|retrying) (\d+) "),
+        thrown=has(MESSAGE, "Commit was in conflict"),
+    )
+
+
+def _totals(told: pl.DataFrame) -> pl.DataFrame:
+    """Lines that give a commit's age. It may be reported as stuck, as abandoned and as a thrown error."""
+    ts, age, writer = pl.col("ts"), pl.col("duration_ms"), ["log", "thread"]
+    # The line that names the table is written once a second at most; an error just after it is the same contention.
+    named = pl.when(pl.col("table").is_not_null(), outcome="abandoned")
+    recent = (ts - named.then(ts).forward_fill().over(writer)).dt.total_milliseconds() <= 1000
+    same_age = age == named.then(age).forward_fill().over(writer)
+    borrowed = {
+        name: pl.coalesce(name, pl.when("thrown", recent | same_age).then(named.then(name).forward_fill().over(writer)))
+        for name in ("database", "table", "link")
+    }
+    began = pl.col("began")
+    anew = (began.diff().dt.total_milliseconds() > 100).fill_null(age.diff() != 0) | (
+        pl.col("thread") != pl.col("thread").shift()
+    )
+    # Commits that began together are told apart by their ages.
+    place = age.rank("dense").over("together", "outcome", "thrown")
+    return (
+        told.sort("ts", maintain_order=True)
+        .with_columns(**borrowed, began=ts - pl.duration(milliseconds=age))
+        .sort(*writer, "began", maintain_order=True)
+        .with_columns(together=anew.fill_null(True).cum_sum())
+        .with_columns(commit_id=pl.format("logged {}.{}", "together", place), basis=pl.lit("total"))
+    )
+
+
 def _sightings(told: pl.DataFrame) -> pl.DataFrame:
     """Lines with no duration. Retries are linked by transaction id, and the cap's error to the retry before it."""
-    ts, native, attempt, outcome = pl.col("ts"), pl.col("native"), pl.col("attempt"), pl.col("outcome")
-    writer = ["log", "thread"]
-    late = pl.when(attempt >= 39, native.is_not_null())
-    follows = (ts - late.then(ts).forward_fill().over(writer)).dt.total_seconds() <= 6
-    repeated = (outcome == "exhausted") & (ts.diff().over(*writer, "outcome").dt.total_milliseconds() < 5)
-    linked = (
+    ts, attempt, commit_id = pl.col("ts"), pl.col("attempt"), pl.col("commit_id")
+    writer, capped = ["log", "thread"], pl.col("outcome") == "exhausted"
+    # The operations API of older builds logs each error twice.
+    repeated = capped & (ts.diff().over(*writer, "outcome").dt.total_milliseconds() < 5)
+    # Ids start again when a database is reopened.
+    turn = ((attempt.diff() < 0) | (attempt == 1)).fill_null(False).cum_sum().over(*writer, "native")
+    rows = (
         told.sort("ts", maintain_order=True)
-        .filter(~repeated.fill_null(False))  # the operations API of older builds logs each error twice
-        .with_columns(
-            native=pl.when(outcome == "exhausted", follows)
-            .then(late.then(native).forward_fill().over(writer))
-            .otherwise(native)
-        )
+        .filter(~repeated.fill_null(False))
+        .with_columns(commit_id=pl.format("{} transaction {}.{}", "thread", "native", turn))
+        .with_row_index()
     )
-    turn = (attempt.diff() < 0).fill_null(False).cum_sum().over(*writer, "native")
-    return linked.with_columns(
-        commit_id=pl.coalesce(
-            pl.format("{} transaction {}.{}", "thread", native, turn), pl.format("seen {}", pl.int_range(pl.len()))
-        ),
-        basis=pl.lit("sighting"),
+    # Of several commits that reach the cap together on one thread, the first to get there is the first to fail.
+    last_retry = commit_id.is_not_null() & commit_id.is_last_distinct() & attempt.is_between(_CAP - 1, _CAP + 1)
+    burst = (ts.diff().dt.total_seconds() > _LONGEST_PARK_S).fill_null(False).cum_sum().over(writer)
+    ends = rows.filter(capped | last_retry).with_columns(burst=burst)
+    ends = ends.with_columns(place=pl.int_range(pl.len()).over(*writer, "burst", "outcome"))
+    pair = [*writer, "burst", "place"]
+    links = (
+        ends.filter(capped).select("index", *pair).join(ends.filter(~capped).select(*pair, retry=commit_id), on=pair)
+    )
+    return rows.join(links.select("index", "retry"), on="index", how="left", maintain_order="left").with_columns(
+        commit_id=pl.coalesce(commit_id, "retry", pl.format("seen {}", "index")), basis=pl.lit("sighting")
     )
 
 
@@ -186,8 +213,9 @@ FORMATS = (
         HARPER,
         _parse_log,
         signature=r"\[(?:main|http|job)(?:/\d+)?\] \[(?:trace|debug|info|warn|error|fatal|notify)\]"
-        "|retries, unable to commit transaction|Commit was in conflict with ongoing writes",
-        wanted=f"{_MESSAGES}|{_START}|{_ASIDES}",
+        "|retries, unable to commit transaction|Commit was in conflict with ongoing writes"
+        "|a commit has been outstanding for|Abandoning a write transaction|Outstanding write transactions have too",
+        wanted="|".join([_MESSAGES, _START, _FLAG, *_ASIDES.values()]),
     ),
     Format(
         "commit trace",

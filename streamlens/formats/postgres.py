@@ -37,38 +37,53 @@ POSTGRES = System(
 _SEVERITY = "LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?"
 _PARTS = "DETAIL|HINT|CONTEXT|STATEMENT|QUERY|LOCATION"
 _KINDS = {
-    "conflict": "could not serialize access|^deadlock detected|^40001|^40P01",
+    "conflict": "could not serialize access|^deadlock detected",
     "waiting": r"^process \d+ (?:still waiting|avoided deadlock) for",
     "acquired": r"^process \d+ acquired ",
-    "abandoned": "canceling statement due to lock timeout|^55P03 .*(?:timeout|Zeit)",
+    "abandoned": "canceling statement due to lock timeout",
     "timeout": "canceling statement due to statement timeout",
     "error": "canceling statement|terminating connection|connection to client lost",
     "slow": r"^duration: [\d.]+ ms",
     "start": "ready to accept connections",
 }
+_CODES = {"40001": "conflict", "40P01": "conflict", "55P03": "abandoned"}
 _WANTED = (
     "could not serialize|deadlock|still waiting for| acquired |canceling statement|terminating connection"
-    rf'|connection to client lost|duration: \d{{{len(str(ROUTINE_MS))}}}|ready to accept conn|[,"](?:40001|40P01|55P03)[,"]'
+    rf"|connection to client lost|duration: \d{{{len(str(ROUTINE_MS))}}}|ready to accept conn"
+    r'|[," ](?:40001|40P01|55P03)[," :]'
 )
 _FOLLOW = 12  # lines of detail and statement that are read below a record
+_SEQUENCE = r"^\[[0-9]+(?:-[0-9]+)?\] "
 _NAME = r'(?:"[^"]+"|[\w$]+)'
 _TABLE = rf"\s+(?:only\s+)?(?:{_NAME}\.)?({_NAME})"
-_WRITE = r"(?i)^\s*(?:/\*.*?\*/\s*)?(?:insert|update|delete|merge|commit|end|with\b(?s:.*)\b(?:insert|update|delete))\b"
+_WRITE = (
+    r"(?i)^\s*(?:/\*.*?\*/\s*)?"
+    r"(?:insert|update|delete|merge|commit|end|with\b(?s:.*)\b(?:insert|update|delete))\b"
+)
 _COLUMNS = ["pid", "database", "user", "vxid", "code", "said", "detail", "context", "statement"]
 
 
 def _parse_stderr(lines: pl.DataFrame) -> Tables:
     """DETAIL, CONTEXT and STATEMENT lines belong to their backend's last record; unlabelled lines continue those."""
     label, prefix, rest = pl.col("label"), pl.col("prefix"), pl.col("rest")
-    text = MESSAGE.str.replace(r"^\[[0-9]+(?:-[0-9]+)?\] ", "").str.replace_all("#011", "\t", literal=True)
-    labelled = rf"^(?P<prefix>(?:[^\t].*?[^A-Z])??)(?P<label>{_SEVERITY}|{_PARTS}): +(?P<rest>.*)"
+    # Syslog numbers the parts of a record, and its header then names the backend.
+    by_syslog = pl.col("pid").is_not_null() & has(MESSAGE, _SEQUENCE)
+    text = pl.when(by_syslog).then(MESSAGE.str.replace(_SEQUENCE, "")).otherwise(MESSAGE)
+    text = text.str.replace_all("#011", "\t", literal=True)
+    labelled = rf"^(?P<prefix>(?:[^\t].*?[^A-Z])??)(?P<label>{_SEVERITY}|{_PARTS}):(?: +|$)(?P<rest>.*)"
     lines = lines.with_columns(groups(text, labelled), continued=text)
-    pid = number(
-        prefix, r"\[(?:\w+\.)?(\d+)(?:-\d+)?\]", r"\b(?:pid|p)[=:](\d+)", r"\b[0-9a-f]{8}\.([0-9]+)\b", r" (\d{2,7}) "
+    in_session = grab(prefix, r"\b[0-9a-f]{8}\.([0-9a-f]{1,6})\b").str.to_integer(base=16, strict=False)
+    pid = pl.coalesce(
+        number(prefix, r"\[(?:\w+\.)?(\d+)\]", r"\b(?:pid|p)[=:](\d+)"),
+        in_session,
+        "pid",
+        number(prefix, r"(?:^| )(\d{2,7}) ", r"\[(\d+)-\d+\]"),
+        0,
     )
-    lines = lines.with_columns(
-        pid=pl.coalesce("pid", pl.when(label.is_not_null()).then(pid.cast(pl.Int64).fill_null(0))).forward_fill()
-    ).with_row_index()
+    # Logplex names the backend on every line, though only a record's first has a label.
+    pid = pl.when(by_syslog).then("pid").when(label.is_not_null()).then(pid)
+    pid = pid.otherwise(number(MESSAGE, r"^(?:\S+ )?app\[postgres\.(\d+)\]"))
+    lines = lines.with_columns(pid=pid.cast(pl.Int64).forward_fill()).with_row_index()
     backend = ["file", "pid"]
     lines = lines.with_columns(
         record=pl.when(has(label, f"^(?:{_SEVERITY})")).then("index").forward_fill().over(backend),
@@ -88,9 +103,9 @@ def _parse_stderr(lines: pl.DataFrame) -> Tables:
         )
     )
     records = lines.join(parts, on="index", maintain_order="left").with_columns(
-        database=grab(prefix, r"\b(?:db|dbname|database|d)[=:]([\w-]+)", r"@([\w-]+)"),
+        database=grab(prefix, r"\b(?:db|dbname|database|d)[=:] ?([\w-]+)", r"@([\w-]+)"),
         user=grab(prefix, r"\buser=([\w.-]+)", r"([\w.-]+)@"),
-        vxid=grab(prefix, r"(?:^|[ =\[:])(\d+/\d+)\b"),
+        vxid=grab(prefix, r"(?:^|[ =\[:])(\d+/\d+)(?:$|[^\d/])"),
         code=grab(pl.concat_str(prefix, SAID.str.head(6)), r"\b(40001|40P01|55P03)\b[^\]]"),
         said=SAID.str.replace(r"^[0-9A-Z]{5}: ", ""),
     )
@@ -123,18 +138,28 @@ def _parse_json(lines: pl.DataFrame) -> Tables:
 
 def _tables(records: pl.DataFrame) -> Tables:
     kind, statement = pl.col("kind"), pl.col("statement")
+    # SQLSTATE holds where messages are translated. NOWAIT shares its code with a lock timeout.
+    refused = has(SAID, "could not obtain lock") | has(statement, "(?i)nowait")
+    coded = pl.when(~refused).then(pl.col("code").replace_strict(_CODES, default=None, return_dtype=pl.String))
+    named, pid = grab(SAID, r"^process (\d+)"), pl.col("pid").cast(pl.String)
     records = records.with_columns(
-        kind=pl.coalesce(classify(SAID, _KINDS), classify(pl.col("code") + " " + SAID, _KINDS)),
+        kind=pl.coalesce(classify(SAID, _KINDS), coded),
         statement=pl.coalesce(grab(SAID, r"(?s)^duration: .*? ms +(?:statement|execute [^:]*): (.*)"), statement),
         duration_ms=number(SAID, r"(?:after|^duration:) ([\d.]+) ms"),
-        thread=pl.coalesce(grab(SAID, r"^process (\d+)"), pl.col("pid").cast(pl.String)),
+        # With no pid in the prefix, a record is taken to be about the backend that was last named.
+        thread=pl.coalesce(named, pid.replace("0", None), named.forward_fill().over("log"), pl.lit("?")),
     ).drop_nulls("kind")
     written = grab(
         statement,
         rf"(?i)\b(?:insert\s+into|delete\s+from|merge\s+into){_TABLE}",
         rf"(?i)\bupdate{_TABLE}\s+(?:\w+\s+){{0,2}}?set\b",
     )
-    touched = grab(statement, rf"(?i)\b(?:table(?: if exists)?|truncate|lock|from){_TABLE}")
+    touched = grab(
+        statement,
+        rf"(?i)\b(?:table(?: if exists)?|materialized view(?: concurrently)?){_TABLE}",
+        rf"(?i)\bindex\b.*?\bon{_TABLE}",
+        rf"(?i)\b(?:truncate|^\s*lock|^\s*copy|from){_TABLE}",
+    )
     records = records.with_columns(
         table=pl.coalesce(grab(pl.col("context"), r'relation "([^"]+)"'), written, touched).str.strip_chars('"'),
         holder=grab(pl.col("detail"), r"holding the lock: ([\d, ]*\d)"),
@@ -158,7 +183,9 @@ def _waits(records: pl.DataFrame) -> pl.DataFrame:
         return column.shift().over(backend)
 
     is_wait = kind.is_in(["waiting", "acquired"])
-    same_statement = statement.eq_missing(before(statement)) | (statement.fill_null("") == "")
+    # A collector may cut a statement short, or split it differently each time.
+    opening = statement.str.replace_all(r"\s+", "").str.head(20).fill_null("")
+    same_statement = (opening == before(opening)) | (opening == "") | (before(opening) == "")
     overlaps = ((began - before(ts)).dt.total_milliseconds() < 1000).fill_null(True)
     continues = (
         pl.when(before(kind) == "waiting")
@@ -169,14 +196,19 @@ def _waits(records: pl.DataFrame) -> pl.DataFrame:
         .fill_null(False)
     )
     records = records.with_columns(continues=continues)
+    # A statement's duration repeats its waits, if it logged the end of one.
+    repeats = pl.col("continues") & (kind == "slow") & (before(kind) == "acquired")
+    records = records.filter(~repeats.fill_null(False))
     opens = is_wait | (kind == "abandoned") | ((kind == "slow") & has(statement, _WRITE))
     records = records.filter(pl.col("continues") | opens).with_columns(
         commit_id=pl.format("{} backend {} wait {}", "log", "thread", (~pl.col("continues")).cum_sum().over(backend))
     )
     outcome = {"acquired": "committed", "timeout": "abandoned", "conflict": "error"}
-    rows = records.filter(~(pl.col("continues") & (kind == "slow"))).with_columns(
-        outcome=kind.replace(outcome), basis=pl.lit("total")
-    )
+    settled = pl.when("continues", kind == "slow").then(pl.lit("committed")).otherwise(kind.replace(outcome))
+    # A lock timeout is its own budget, and the wait that it cut short shows its length.
+    waited = (ts - began.min().over("commit_id")).dt.total_milliseconds()
+    timeout = pl.when(kind == "abandoned", waited > 0).then((waited / 100).round() * 100)
+    rows = records.with_columns(outcome=settled, budget_ms=timeout, basis=pl.lit("total"))
     # A waiter that never logs again may still be seen in a later wait queue.
     queued = (
         records.select(
@@ -196,14 +228,28 @@ def _waits(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def _storms(failures: pl.DataFrame) -> pl.DataFrame:
-    """The server does not link retries. One backend failing one statement in close succession is taken for one commit."""
+    """The server does not link retries. One backend failing one statement in close succession is taken for one."""
     statement = pl.col("statement")
     backend = ["log", "thread"]
-    pause = pl.col("ts").diff().over(backend).dt.total_milliseconds()
-    step = number(pl.col("vxid"), r"/(\d+)").diff().over(backend)
-    # With parameters, the same text need not be the same transaction, so only a very short pause will do.
-    longest_pause = pl.when(has(statement, r"\$\d") & step.is_null()).then(1000).otherwise(4000)
-    retry = statement.eq_missing(statement.shift().over(backend)) & (pause <= longest_pause) & (step.fill_null(1) <= 3)
+    failures = failures.with_columns(
+        pause=pl.col("ts").diff().over(backend).dt.total_milliseconds(),
+        step=number(pl.col("vxid"), r"/(\d+)").diff().over(backend),
+    )
+    pause, step = pl.col("pause"), pl.col("step")
+    earlier = pause.shift().over(backend)
+    even = (earlier > 1000) | pause.is_between(earlier / 2.5, earlier * 2.5)
+    # Without literals the same text need not be the same transaction: that takes the next vxid, or an even rhythm.
+    generic = has(statement.fill_null(""), r"(?i)\$\d|^\s*(?:commit|end|$)")
+    close = (
+        pl.when(~generic)
+        .then((pause <= 4000) & (step.fill_null(1) <= 3))
+        .when(step.is_not_null())
+        .then((pause <= 2500) & step.is_between(1, 2))
+        .otherwise((pause <= 1000) & even.fill_null(True))
+    )
+    parameters = grab(pl.col("context"), r"(?s)with parameters: (.*)").fill_null("")
+    text = pl.concat_str(statement.fill_null(""), parameters)
+    retry = (text == text.shift().over(backend)) & close
     return (
         failures.with_columns(turn=(~retry.fill_null(False)))
         .with_columns(pl.col("turn").cum_sum().over(backend))
@@ -216,18 +262,21 @@ def _storms(failures: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-_PGBENCH = r"^(?P<client>\d+) (?P<serial>\d+) (?P<micros>\d+) \d+ (?P<seconds>\d{10}) (?P<part>\d{1,6})(?: \d+)*?(?: (?P<retries>\d+))?\s*$"
+_PGBENCH = r"^(?P<client>\d+) (?P<serial>\d+) (?P<micros>\w+) \d+ \d{10} \d{1,6}(?: \d+)*?(?: (?P<retries>\d+))?\s*$"
 
 
 def _parse_pgbench(lines: pl.DataFrame) -> Tables:
+    """A transaction that ran out of tries has a word in place of its latency, so only its end is known."""
+    micros = pl.col("micros").cast(pl.Float64, strict=False)
+    failed = pl.col("micros").is_not_null() & micros.is_null()
     rows = lines.with_columns(groups(MESSAGE, _PGBENCH)).with_columns(
         commit_id=pl.format("{} client {} transaction {}", "log", "client", "serial"),
-        outcome=pl.lit("committed"),
+        outcome=pl.when(failed).then(pl.lit("error")).otherwise(pl.lit("committed")),
         attempt=pl.col("retries").cast(pl.Int64, strict=False).fill_null(0) + 1,
-        duration_ms=pl.col("micros").cast(pl.Float64, strict=False) / 1000,
-        basis=pl.lit("client"),
+        duration_ms=micros / 1000,
+        basis=pl.when(failed).then(pl.lit("sighting")).otherwise(pl.lit("client")),
     )
-    return {"commit_attempts": rows.filter(~has(MESSAGE, "failed|skipped|serialization|deadlock"))}
+    return {"commit_attempts": rows.filter(pl.col("micros").ne_missing("skipped"))}
 
 
 def _zoned(stamp: pl.Expr, session: pl.Expr, session_start: pl.Expr) -> pl.Expr:
@@ -248,7 +297,7 @@ FORMATS = (
         POSTGRES,
         _parse_stderr,
         signature=r"LOG:  [^ ]|STATEMENT:  |ERROR:  [a-z]|FATAL:  [a-z]|LOG: (?:duration:|statement:|process \d)"
-        "|ERROR: (?:could not serialize|deadlock detected|canceling statement)",
+        "|ERROR: +(?:[0-9A-Z]{5}: )?(?:could not serialize|deadlock detected|canceling statement)",
         wanted=_WANTED,
         follow=_FOLLOW,
         private=_CONTINUES,  # the rest of a statement, where a literal cannot be told from its context

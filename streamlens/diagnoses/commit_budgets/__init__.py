@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import polars as pl
 
 from streamlens import words
+from streamlens.diagnoses.commit_budgets.account import account
 from streamlens.diagnoses.commit_budgets.budgets import Budget, budget_of
 from streamlens.diagnoses.commit_budgets.causes import CAUSES, FACTS, NOTABLE
 from streamlens.diagnoses.commit_budgets.commits import UNKNOWN_TABLE
@@ -39,7 +40,7 @@ def diagnose(scope: Scope) -> Outcome:
         {"scope": pl.String, "budget_s": pl.Float64, "basis": pl.String},
         orient="row",
     )
-    _account(scope, budget, commits.filter(~NOTABLE), outcome)
+    account(scope, budget, commits.filter(~NOTABLE), outcome)
     return outcome
 
 
@@ -163,61 +164,3 @@ def _public(commits: pl.DataFrame, scope: Scope) -> pl.DataFrame:
         landed="first_subject",
         scope=pl.lit(scope.name),
     ).sort("start", "commit_id")
-
-
-def _account(scope: Scope, budget: Budget, rest: pl.DataFrame, outcome: Outcome) -> None:
-    """Say what was examined, and what came close."""
-    fetch = scope.system.fetch
-    for note in scope["settings"]["note"].drop_nulls().unique(maintain_order=True):
-        outcome.remark(note)
-    by_table = {
-        "failed at the retry cap inside the budget": pl.col("outcome") == "exhausted",
-        "failed inside the budget after an earlier database had landed, and should be reconciled": pl.col(
-            "half_landed"
-        ),
-    }
-    for told, test in by_table.items():
-        for subject, size, longest in (
-            rest.filter(test)
-            .group_by("subject")
-            .agg(pl.len(), pl.col("elapsed_s").max())
-            .sort("subject")
-            .head(20)
-            .rows()
-        ):
-            outcome.remark(
-                f"{words.count(size, 'commit')} {told}, after up to {words.duration(longest or 0)}.", subject
-            )
-    outcome.examined = (
-        f"commits against a budget of {words.duration(budget.seconds)}, {budget.basis}"
-        if budget.seconds
-        else "commits against their own budgets"
-    )
-    if budget.basis == "assumed" and budget.seconds:
-        outcome.assumptions.append(
-            f"{scope.name}: no file states the commit budget; the default, {words.duration(budget.seconds)}, is assumed."
-        )
-    unjudged = rest.filter(pl.col("budget_s").is_null())
-    if budget.seconds is None and (
-        unjudged.height or scope["commit_attempts"]["budget_ms"].null_count() or not scope["commit_attempts"].height
-    ):
-        outcome.unchecked = f"it needs {fetch['budget']}"
-        for commit in (
-            unjudged.filter(pl.col("elapsed_s") >= 1)
-            .sort("elapsed_s", "commit_id", descending=True)
-            .head(5)
-            .iter_rows(named=True)
-        ):
-            what = f"{words.count(commit['attempts'], 'attempt')} took" if commit["retried"] else "one commit waited"
-            holder = f" behind backend {commit['holder']}" if commit["holder"] else ""
-            began = words.when(words.instant(commit["start"]))
-            outcome.remark(
-                f"{what} {words.duration(commit['elapsed_s'])}{holder} from {began}; a budget is needed to judge that.",
-                commit["subject"],
-            )
-    elif (
-        "quiet" in fetch
-        and not scope.has_routine("commit_attempts")
-        and not (scope["commit_attempts"]["basis"].is_null()).any()
-    ):
-        outcome.unchecked = fetch["quiet"]

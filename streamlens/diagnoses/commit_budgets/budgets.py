@@ -30,7 +30,7 @@ class Budget:
 
 
 def budget_of(scope: Scope) -> Budget:
-    """The user's, or the least that the log names (a caller can only raise its own), or the config's, or the default."""
+    """The user's, the least that the log names (a caller can only raise its own), the config's, or the default."""
     if scope.options.budget_s is not None:
         return Budget(scope.options.budget_s, "as given")
     stated = rows(scope["settings"].filter(pl.col("name") == "budget_s").sort("value", "file"))

@@ -38,13 +38,22 @@ NOTABLE = (
     | FACTS["abandoned"]
     | pl.col("unnamed").fill_null(False)
     | (_open & (pl.coalesce("restarted", "watched") - pl.col("start") > _budget))
-    | (_unmeasured & ((_outcome == "exhausted") | FACTS["exempt"]))
+    | (_unmeasured & ~pl.col("from_first").fill_null(False) & ((_outcome == "exhausted") | FACTS["exempt"]))
 ).fill_null(False)
 
 
 def _against(commit: Row) -> str:
     took = f"{'' if commit.measured else 'at least '}{words.duration(commit.elapsed_s or 0)}"
     return f"{took} against a budget of {words.duration(commit.budget_s)}" if commit.budget_s else took
+
+
+def _behind(commit: Row) -> str:
+    return f", behind backend {commit.holder}" if commit.holder else ""
+
+
+def _bystanders(commit: Row) -> str:
+    verb = "was" if commit.shed == 1 else "were"
+    return f"; {words.count(commit.shed, 'other write')} on its thread {verb} shed" if commit.shed else ""
 
 
 def _otherwise(commit: Row, *facts: str) -> Answer | None:
@@ -62,7 +71,10 @@ def unsafe_replay(commit: Row) -> Answer:
     """A request came back after half of it had landed, and landed that half again."""
     if not commit.replay:
         return ruled_out("it repeats no half-landed request")
-    told = f"request {commit.request_id} had half landed and failed, and the client sent it again, so this write landed twice"
+    told = (
+        f"request {commit.request_id} had half landed and failed, and the client sent it again, "
+        "so this write landed twice"
+    )
     return supported(told, shown=commit.replays_shown)
 
 
@@ -71,7 +83,10 @@ def source_apply_exempt(commit: Row) -> Answer:
     if not commit.exempt or commit.abandoned or commit.replay:
         return ruled_out("it was not a source-applied write")
     took = f"in {_against(commit)}" if commit.over else "and was still retrying"
-    told = f"a source-applied write made {words.count(commit.attempts, 'attempt')} {took}; such writes are exempt from the budget and the retry cap"
+    told = (
+        f"a source-applied write made {words.count(commit.attempts, 'attempt')} {took}; "
+        "such writes are exempt from the budget and the retry cap"
+    )
     return supported(told, shown=commit.measured, needs=("timing",))
 
 
@@ -98,8 +113,8 @@ def abandoned_at_budget(commit: Row) -> Answer:
         return ruled_out("part of it had landed")
     took = f" after {words.duration(commit.elapsed_s)}" if commit.elapsed_s else ""
     landed = "with nothing landed" if commit.partial is False else "and the log does not say whether part had landed"
-    holder = f", behind backend {commit.holder}" if commit.holder else ""
-    return supported(f"it was abandoned{took}{holder}, {landed}", shown=commit.partial is False, needs=("timing",))
+    told = f"it was abandoned{took}{_behind(commit)}, {landed}"
+    return supported(told, shown=commit.partial is False, needs=("timing",))
 
 
 def wedged(commit: Row) -> Answer:
@@ -112,14 +127,8 @@ def wedged(commit: Row) -> Answer:
         else f"it had waited {_against(commit)} when last logged"
     )
     ended = "before the process was restarted" if commit.restarted else "by the end of the files"
-    holder = f" behind backend {commit.holder}" if commit.holder else ""
-    shed = (
-        f"; {words.count(commit.shed, 'other write')} on its thread {'was' if commit.shed == 1 else 'were'} shed"
-        if commit.shed
-        else ""
-    )
-    shown = commit.over and not commit.unnamed and commit.shed >= 3
-    return supported(f"{waited}{holder}, and nothing shows it settling {ended}{shed}", shown=shown, needs=("timing",))
+    told = f"{waited}{_behind(commit)}, and nothing shows it settling {ended}{_bystanders(commit)}"
+    return supported(told, shown=bool(commit.over and commit.held and not commit.unnamed), needs=("timing",))
 
 
 def waited_past_budget(commit: Row) -> Answer:
@@ -137,16 +146,9 @@ def waited_past_budget(commit: Row) -> Answer:
         )
     if not commit.over:
         return cannot_tell("timing")
-    holder = f", behind backend {commit.holder}" if commit.holder else ""
-    shed = (
-        f"; {words.count(commit.shed, 'other write')} on its thread {'was' if commit.shed == 1 else 'were'} shed meanwhile"
-        if commit.shed
-        else ""
-    )
     settled = commit.outcome != "waiting"
-    return supported(
-        f"it waited {'' if settled else 'at least '}{_against(commit)}{holder}{shed}", shown=settled, needs=("timing",)
-    )
+    told = f"it waited {'' if settled else 'at least '}{_against(commit)}{_behind(commit)}{_bystanders(commit)}"
+    return supported(told, shown=settled, needs=("timing",))
 
 
 def retried_past_budget(commit: Row) -> Answer:
@@ -154,7 +156,10 @@ def retried_past_budget(commit: Row) -> Answer:
     if answer := _otherwise(commit, "replay", "exempt", "abandoned", "stuck"):
         return answer
     if not commit.over:
-        told = "it failed at the retry cap, but the files do not show how long that took: it may have been inside the budget or far past it"
+        told = (
+            "it failed at the retry cap, but the files do not show how long that took: "
+            "it may have been inside the budget or far past it"
+        )
         return cannot_tell("timing", because=told)
     if commit.one_wait and not commit.unexplained:
         return ruled_out("one attempt alone outlasted the budget")
@@ -166,7 +171,9 @@ def retried_past_budget(commit: Row) -> Answer:
         "error": ", and then failed",
     }
     told = f"it made {words.count(commit.attempts, 'attempt')} in {_against(commit)}{ended.get(commit.outcome, '')}"
-    return supported(told, shown=commit.measured, needs=("timing",))
+    # A client's total does not say whether one of its tries waited that long by itself.
+    shown = commit.measured and (commit.basis != "client" or commit.attempts >= _LEAST_STORM)
+    return supported(told, shown=shown, needs=("timing",))
 
 
 CAUSES: dict[str, Callable[[Row], Answer]] = {

@@ -1,5 +1,7 @@
 """Attempts to logical commits: one clock for each, across retries, links, and the files that tell of it."""
 
+from typing import Literal
+
 import polars as pl
 
 from streamlens.diagnoses.timeline import SECONDS
@@ -11,6 +13,13 @@ FAILED = ["abandoned", "exhausted", "error"]
 _STRENGTH = {"attempt": 3, "client": 2, "total": 1, "sighting": 0}
 _AGREE_S = 1.0
 _outcome, _start, _end = pl.col("outcome"), pl.col("start"), pl.col("end")
+_ELAPSED = pl.coalesce(_end - _start, "longest_s")  # an excerpt may give a duration and no stamp
+_NEIGHBOURS: tuple[tuple[str, Literal["nearest", "forward", "backward"]], ...] = (
+    ("end", "nearest"),
+    ("start", "nearest"),
+    ("end", "forward"),
+    ("start", "backward"),
+)
 
 SUBMITTED = SECONDS - pl.col("duration_ms").fill_null(0).clip(0, 1e10) / 1000
 
@@ -54,6 +63,7 @@ def summarise(attempts: pl.DataFrame) -> pl.DataFrame:
         first_subject=pl.when(link.first().fill_null(0) == 0).then(pl.col("subject").first()),
         landed_all=landed_all,
         landed_first=((link.fill_null(0) == 0) & (_outcome == "committed")).any(),
+        from_first=pl.col("attempt").first() == 1,
         cut=(pl.col("attempt").first() > 1) & (pl.col("basis").first() == "attempt"),
         first=pl.col("row").first(),
         slowest=pl.col("row").get(duration.fill_null(0).arg_max()),
@@ -62,7 +72,7 @@ def summarise(attempts: pl.DataFrame) -> pl.DataFrame:
     subject = pl.coalesce(pl.when("landed_all").then("slowest_subject"), "last_subject")
     return commits.with_columns(
         subject=subject,
-        elapsed_s=_end - _start,
+        elapsed_s=_ELAPSED,
         # Null where the log does not say whether an earlier database had landed.
         half_landed=_outcome.is_in(FAILED)
         & (pl.when(pl.col("basis") == "attempt").then(pl.col("links").fill_null(1)).otherwise("links") > 1),
@@ -89,7 +99,7 @@ def merge(commits: pl.DataFrame) -> pl.DataFrame:
                 start=pl.when("cut").then(pl.min_horizontal("start", "other_start")).otherwise(_start),
                 echo=pl.coalesce("echo", "other_last"),
             )
-            .with_columns(elapsed_s=_end - _start)
+            .with_columns(elapsed_s=_ELAPSED)
             .select(commits.columns)
         )
     return commits
@@ -106,15 +116,11 @@ def _pairs(weak: pl.DataFrame, strong: pl.DataFrame) -> pl.DataFrame:
         (twins.drop_nulls("thread"), ["thread"]),
         (twins.filter(pl.col("thread").is_null()).drop("thread"), None),
     ):
-        for own, other, strategy in (
-            ("end", "twin_end", "nearest"),
-            ("start", "twin_start", "nearest"),
-            ("end", "twin_end", "forward"),
-            ("start", "twin_start", "backward"),
-        ):
+        for own, strategy in _NEIGHBOURS:
+            other = f"twin_{own}"
             joined = weak.sort(own).join_asof(
                 side.sort(other), left_on=own, right_on=other, by=by, strategy=strategy, check_sortedness=False
-            )  # type: ignore[arg-type]
+            )
             found.append(joined.filter(within | together))
     apart = (_start - pl.col("twin_start")).abs() + (_end - pl.col("twin_end")).abs()
     return pl.concat(found).with_columns(apart=apart).sort("apart", "commit_id")

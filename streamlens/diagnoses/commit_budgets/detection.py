@@ -5,11 +5,12 @@ import polars as pl
 from streamlens.diagnoses.commit_budgets import wedges
 from streamlens.diagnoses.commit_budgets.budgets import Budget
 from streamlens.diagnoses.commit_budgets.commits import FAILED, SUBMITTED, merge, summarise
-from streamlens.diagnoses.timeline import SECONDS
+from streamlens.diagnoses.timeline import NEVER, SECONDS
 from streamlens.scope import Scope
 from streamlens.tables import ROUTINE_MS
 
 _outcome, _id = pl.col("outcome"), pl.col("commit_id")
+_MOST_NAMES = 2000  # beyond this, reading every line is quicker than searching for each name
 
 
 def suspects(scope: Scope, budget: Budget) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -23,7 +24,8 @@ def suspects(scope: Scope, budget: Budget) -> tuple[pl.DataFrame, pl.DataFrame]:
     requests = chained.filter(_outcome.is_in(FAILED))["request_id"].drop_nulls().unique()
     if chained.height:
         related = _id.is_in(chained["commit_id"].implode()) | pl.col("request_id").is_in(requests.implode())
-        recalled = scope.recall("commit_attempts", mentions=[*chained["commit_id"].unique(), *requests])
+        names = [*chained["commit_id"].unique(), *requests]
+        recalled = scope.recall("commit_attempts", mentions=names if len(names) <= _MOST_NAMES else ())
         chosen = pl.concat([chosen, attempts.filter(related), recalled.filter(related)]).unique(maintain_order=True)
     commits = merge(summarise(chosen)).with_columns(budget_s=budget.of_commit, unnamed=False)
     commits = _mark_replays(_without_false_storms(commits))
@@ -49,7 +51,12 @@ def _without_false_storms(commits: pl.DataFrame) -> pl.DataFrame:
     if clients.is_empty():
         return commits
     timed = pl.col("start").is_between(pl.lit(clients["start"].min()), pl.lit(clients["end"].max()))
-    return commits.filter(~((pl.col("basis") == "sighting") & timed).fill_null(False))
+    sighted = pl.col("basis") == "sighting"
+    # The client gives no duration for a transaction that it gave up on, so the server's account of that one stands.
+    gave_up = commits.filter(sighted, _outcome == "error")["end"].drop_nulls().sort()
+    ends = pl.lit(pl.concat([gave_up, pl.Series([NEVER])]))
+    vouched = ends.gather(ends.search_sorted(pl.col("end").fill_null(0) - 0.1)) <= pl.col("end") + 1
+    return commits.filter(~(sighted & timed & ~vouched).fill_null(False))
 
 
 def _mark_replays(commits: pl.DataFrame) -> pl.DataFrame:

@@ -1,79 +1,96 @@
 """Commits that were last seen waiting: whether they ever settled, and the bystanders that they shed."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from streamlens.diagnoses.commit_budgets.commits import SUBMITTED
-from streamlens.diagnoses.timeline import NEVER, SECONDS, Timeline
+from streamlens.diagnoses.timeline import NEVER, SECONDS, Row, Timeline
 from streamlens.scope import Scope
 
 _QUIET_S = 600  # sheds further apart than this are separate episodes
+_STILL_S = 30  # a thread that has shed nothing for this long has stopped shedding
 _LEAST_SHEDS = 3  # fewer instant errors in a row may be ordinary bad requests
 _outcome = pl.col("outcome")
 
 
+class _Fate(NamedTuple):
+    """What became of a commit that held up its thread."""
+
+    place: int
+    shed: int
+    settled: float | None = None
+    restarted: float | None = None
+    held: bool = False
+    """Lines show that it was still stuck when the process or the record ended."""
+    imagined: bool = False
+    """The thread worked on between its refusals, so no commit was stuck."""
+
+
+_FATE = {
+    "place": pl.UInt32,
+    "shed": pl.Int64,
+    **dict.fromkeys(["settled", "restarted"], pl.Float64),
+    **dict.fromkeys(["held", "imagined"], pl.Boolean),
+}
+
+
 def follow(scope: Scope, attempts: pl.DataFrame, commits: pl.DataFrame, budget_s: float | None) -> pl.DataFrame:
-    """Add `shed` (bystanders), `settled` and `restarted` (times), and `watched` (how long the files go on)."""
+    """Add `shed` (bystanders), `settled` and `restarted` (times), `held`, and `watched` (when the files end)."""
     sheds = attempts.with_row_index("row").filter(_outcome == "shed").with_columns(pl.col("basis").fill_null("attempt"))
     if (sheds["basis"] == "attempt").any():  # the log tells of the same sheds as the trace, and of fewer
         sheds = sheds.filter(pl.col("basis") == "attempt")
-    commits = pl.concat([commits, _unnamed(sheds, commits, budget_s)], how="diagonal_relaxed")
-    blocking = (_outcome == "waiting") | (pl.col("longest_s") > pl.col("budget_s"))
-    suspects = commits.with_row_index().filter(blocking if sheds.height else _outcome == "waiting").drop_nulls("end")
+    commits = pl.concat([commits, _unnamed(sheds, commits, budget_s)], how="diagonal_relaxed").with_row_index("place")
     shed_on = Timeline(sheds, "thread")
-    starts = Timeline(scope["processes"].filter("own", pl.col("event") == "start"))
-    watched = scope.sources["end"].max()
-    waiting = suspects.filter(_outcome == "waiting")
-    marks = {
-        (thread, end): (shed_on.last(end, (starts.first(end, NEVER) or _NO_ROW).t, thread) or _NO_ROW).t
-        for thread, end in waiting["thread", "end"].rows()
-    }
-    windows = [(end, (end if last == NEVER else last) + _QUIET_S) for (_, end), last in marks.items()]
-    later = pl.concat([attempts, scope.recall("commit_attempts", during=windows)]) if windows else attempts.clear()
-    later = later.filter(_outcome != "shed", pl.col("origin").ne_missing("source_apply")).with_columns(
-        submitted=SUBMITTED
-    )
-    work_on = Timeline(later, "thread")
-    facts = []
-    for index, outcome, thread, start, end, unnamed in suspects.select(
-        "index", "outcome", "thread", "start", "end", "unnamed"
-    ).rows():
-        restart = starts.first(end, NEVER) if outcome == "waiting" else None
-        until = restart.t if restart else NEVER if outcome == "waiting" else end
-        # Deletes are not shed, so other work on the thread shows a settling only once the shedding has stopped.
-        resumed = (row for row in work_on.between(end + 1e-3, until, thread) if row.submitted > end)
-        sign = (
-            next((row for row in resumed if not shed_on.count(row.t, min(row.t + 30, until), thread)), None)
-            if outcome == "waiting"
-            else None
-        )
-        mixed = (
-            bool(unnamed) and work_on.count(end, marks[thread, end] if marks[thread, end] < NEVER else end, thread) > 0
-        )
-        settled = sign.submitted if sign else None
-        facts.append(
-            (
-                index,
-                shed_on.count(start, settled or until, thread),
-                settled,
-                restart.t if restart and not sign else None,
-                mixed,
-            )
-        )
-    schema = {"index": pl.UInt32, "shed": pl.Int64, "settled": pl.Float64, "restarted": pl.Float64, "mixed": pl.Boolean}
+    dated = commits.drop_nulls("end")
+    slow = dated.filter(_outcome != "waiting", pl.col("longest_s") > pl.col("budget_s"), sheds.height > 0)
+    fates = [
+        _Fate(place, shed_on.count(start, end, thread))
+        for place, thread, start, end in slow["place", "thread", "start", "end"].rows()
+    ]
+    if waiting := [Row(**row) for row in dated.filter(_outcome == "waiting").iter_rows(named=True)]:
+        fates += _fates(scope, attempts, waiting, shed_on)
+    watched = scope.sources.select(pl.col("end").max().dt.epoch("us") / 1e6).item()
     return (
-        commits.with_row_index()
-        .join(pl.DataFrame(facts, schema, orient="row"), on="index", how="left", maintain_order="left")
-        .filter(~pl.col("mixed").fill_null(False))
-        .with_columns(pl.col("shed").fill_null(0), watched=pl.lit(watched.timestamp() if watched else None, pl.Float64))  # type: ignore[union-attr]
-        .drop("index", "mixed")
+        commits.join(pl.DataFrame(fates, _FATE, orient="row"), on="place", how="left", maintain_order="left")
+        .filter(~pl.col("imagined").fill_null(False))
+        .with_columns(pl.col("shed").fill_null(0), watched=pl.lit(watched, pl.Float64))
+        .drop("place", "imagined")
     )
 
 
-class _Never:
-    t = NEVER
+def _fates(scope: Scope, attempts: pl.DataFrame, waiting: list[Row], shed_on: Timeline) -> list[_Fate]:
+    starts = Timeline(scope["processes"].filter("own", pl.col("event") == "start"))
+    for commit in waiting:
+        restart = starts.first(commit.end, NEVER)
+        commit.until = restart.t if restart else NEVER
+        commit.last_shed = shed_on.last(commit.end, commit.until, commit.thread)
+    windows = [(commit.end, (commit.last_shed.t if commit.last_shed else commit.end) + _QUIET_S) for commit in waiting]
+    later = pl.concat([attempts, scope.recall("commit_attempts", during=windows)])
+    later = later.filter(_outcome != "shed", pl.col("origin").ne_missing("source_apply"))
+    work_on = Timeline(later.with_columns(submitted=SUBMITTED), "thread")
+    return [_fate(commit, shed_on, work_on) for commit in waiting]
 
 
-_NO_ROW = _Never()
+def _fate(commit: Row, shed_on: Timeline, work_on: Timeline) -> _Fate:
+    thread, end, until, last_shed = commit.thread, commit.end, commit.until, commit.last_shed
+    # Deletes are not shed, so other work on the thread shows a settling only once the shedding has stopped.
+    work = (row for row in work_on.between(end + 1e-3, until, thread) if row.submitted > end)
+    resumed = next((row for row in work if not shed_on.count(row.t, min(row.t + _STILL_S, until), thread)), None)
+    shed = shed_on.count(commit.start, resumed.submitted if resumed else until, thread)
+    traced = bool(last_shed and last_shed.basis == "attempt")
+    if commit.unnamed:
+        shedding_ends = resumed.t - 1e-3 if resumed else last_shed.t if last_shed else end
+        if shed < _LEAST_SHEDS * traced or work_on.count(end, shedding_ends, thread) >= shed:
+            return _Fate(commit.place, shed, imagined=True)
+    if resumed:
+        # A trace has a row for each attempt that settles. With none, only a restart can have freed the thread.
+        if commit.unnamed and traced:
+            return _Fate(commit.place, shed, restarted=resumed.submitted)
+        return _Fate(commit.place, shed, settled=resumed.submitted)
+    # A log has no line for a late success: its sheds prove a wedge only if they go on up to a restart.
+    held = bool(last_shed) and shed >= _LEAST_SHEDS and (traced or until - last_shed.t <= 2 * _STILL_S)
+    return _Fate(commit.place, shed, restarted=until if until < NEVER else None, held=held)
 
 
 def _unnamed(sheds: pl.DataFrame, commits: pl.DataFrame, budget_s: float | None) -> pl.DataFrame:

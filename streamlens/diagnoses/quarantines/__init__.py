@@ -18,25 +18,24 @@ from streamlens.diagnoses.timeline import NEVER, Row
 from streamlens.diagnoses.verdict import Cited, Judge, explanation
 from streamlens.findings import UNKNOWN, Finding, Incident, describe
 from streamlens.scope import Scope
-from streamlens.tables import TIME
+from streamlens.tables import FLAG, INT, TEXT, TIME, Columns
 
 _SAME_INCIDENT_S = 300
 _MOST_IN_ONE_CALL = 100
 
-STRIKES = pl.Schema(
-    {
-        "subject": pl.String,
-        "attempt": pl.Int64,
-        "ts": TIME,
-        "ended_by": pl.String,
-        "sure": pl.Boolean,
-        "logged": pl.Boolean,
-        "file": pl.String,
-        "line": pl.Int64,
-        "quarantined": TIME,
-        "scope": pl.String,
-    }
-)
+_STRIKES: Columns = {
+    "subject": TEXT,
+    "attempt": INT,
+    "ts": TIME,
+    "ended_by": TEXT,
+    "sure": FLAG,
+    "logged": FLAG,
+    "file": TEXT,
+    "line": INT,
+    "quarantined": TIME,
+    "scope": TEXT,
+}
+STRIKES = pl.Schema(_STRIKES)
 
 
 def diagnose(scope: Scope) -> Outcome:
@@ -58,7 +57,7 @@ def diagnose(scope: Scope) -> Outcome:
                     finding.subject,
                     attempt.number + 1,
                     words.instant(attempt.t) if attempt.t else None,
-                    attempt.ending.origin if attempt.ending else UNKNOWN,
+                    attempt.origin or UNKNOWN,
                     bool(attempt.ending and attempt.ending.sure),
                     attempt.claim is not None,
                     row and row.file,
@@ -75,12 +74,10 @@ def diagnose(scope: Scope) -> Outcome:
 
 def _case(one: Quarantine, signs: Signs) -> Case:
     attempts = ledger(one, signs)
-    counted = None
-    if one.t and any(attempt.ending is None for attempt in attempts):
-        start = one.t - max(len(attempts) * USUAL_SPACING_S * 1.2, one.t - (attempts[0].t or one.t))
-        if found := signs.counted(start, one.t):
-            counted = found[0] - signs.any_store.count(start, one.t), found[1]
-    return Case(one, signs.scope.system, attempts, counted)
+    if not one.t or all(attempt.ending for attempt in attempts):
+        return Case(one, signs.scope.system, attempts, None)
+    start = min(one.t - len(attempts) * USUAL_SPACING_S * 1.2, attempts[0].t or one.t)
+    return Case(one, signs.scope.system, attempts, signs.counted(start, one.t), signs.any_store.count(start, one.t))
 
 
 def _released(one: Quarantine, signs: Signs, healthy: set[str]) -> bool:
@@ -89,7 +86,9 @@ def _released(one: Quarantine, signs: Signs, healthy: set[str]) -> bool:
         return True
     if one.stored or one.t is None:
         return False
-    ran_again: Row | None = signs.of_stream.first(one.t + 1, NEVER, one.row.stream, "claimed")
+    ran_again: Row | None = signs.of_stream.first(
+        (one.repeated.t if one.repeated else one.t) + 1, NEVER, one.row.stream, "claimed"
+    )
     return one.row.stream in healthy or bool(ran_again and one.owns(ran_again))
 
 
@@ -97,9 +96,10 @@ def _finding(case: Case, judge: Judge, released: bool) -> Finding:
     one, system = case.quarantine, case.system
     answers = {cause: weigh(case) for cause, weigh in CAUSES.items()}
     cited: list[Cited] = [(one.row, "the quarantine, and its stated reason"), (one.stored, "the store still lists it")]
+    cited.append((one.repeated, "announced again, since the store had refused to record it"))
     verdict = judge.verdict(answers, cited)
     subject = f"{one.queue}:{one.row.stream}" if one.queue else one.row.stream
-    moment = words.instant(one.t) if one.t else None
+    moment = words.instant(one.moment) if one.moment else None
     claim = (
         "; the message blames the lease"
         if "lease" in (one.row.stated_reason or "") and verdict["cause"] != "lease_loss"
@@ -149,12 +149,10 @@ def _account(scope: Scope, quarantines: list[Quarantine], outcome: Outcome) -> N
     unit, deliveries = scope.system.unit, scope["deliveries"]
     outcome.examined = words.count(scope.sources.filter(pl.col("scope") == scope.name).height, "file")
     if estimated := [one.row.stream for one in quarantines if one.row.basis == "estimated" and one.t]:
-        outcome.assumptions.append(
-            f"{words.listing(estimated)}: no log line dates the quarantine, so its time is estimated from its last lease."
-        )
-    if (
-        failures := scope["store_failures"].filter("costs_strike", pl.col("log").is_not_null()).height
-    ) and not quarantines:
+        told = "no log line dates the quarantine, so its time is estimated from its last lease"
+        outcome.assumptions.append(f"{words.listing(estimated)}: {told}.")
+    failures = scope["store_failures"].filter("costs_strike", pl.col("log").is_not_null()).height
+    if failures and not quarantines:
         outcome.remark(
             f"{words.count(failures, 'store failure')} could have cost strikes, but no {unit} was quarantined."
         )

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from streamlens import words
 from streamlens.diagnoses.quarantines.endings import CRASH, HANDLER, LEASE, STORE, Attempt
 from streamlens.diagnoses.quarantines.records import Quarantine
-from streamlens.diagnoses.timeline import Row
+from streamlens.diagnoses.quarantines.signs import Count
 from streamlens.diagnoses.verdict import Answer, Cited, cannot_tell, ruled_out, supported
 from streamlens.systems import System
 
@@ -32,13 +32,15 @@ class Case:
     quarantine: Quarantine
     system: System
     attempts: list[Attempt]
-    counted: tuple[float, Row] | None
-    """Store failures that breakers counted meanwhile, beyond those in the logs, and a sample."""
+    counted: Count | None
+    """What the breakers counted meanwhile, if some attempt is unexplained."""
+    logged: int = 0
+    """How many store failures the logs show over the same stretch."""
 
     @cached_property
     def origins(self) -> list[str | None]:
         """What ended each attempt, where that is known."""
-        return [attempt.ending.origin if attempt.ending else None for attempt in self.attempts]
+        return [attempt.origin for attempt in self.attempts]
 
     @property
     def kind(self) -> str:
@@ -63,7 +65,8 @@ class Case:
         """`all 4 attempts ended in a store failure`."""
         number, total = self.origins.count(origin), len(self.attempts)
         if number == total:
-            return f"{'its one attempt' if total == 1 else 'both attempts' if total == 2 else f'all {total} attempts'} {ENDED[origin]}"
+            every = {1: "its one attempt", 2: "both attempts"}.get(total, f"all {total} attempts")
+            return f"{every} {ENDED[origin]}"
         return f"{number} of its {total} attempts {ENDED[origin]}"
 
     def error(self, origin: str) -> str:
@@ -87,11 +90,11 @@ def _unreported(origin: str, case: Case) -> Answer:
         whole = bool(case.quarantine.strikes) or total > 1
         return supported(told, *case.cited(), shown=sure and whole, share=share, needs=("attempts",))
     unexplained = not any(found not in (None, STORE) for found in case.origins)
-    if origin == STORE and case.counted and unknown and unexplained and case.counted[0] >= unknown >= 2:
-        told = f"no log shows how its attempts ended, but a breaker counted {words.count(case.counted[0], 'store failure')} meanwhile"
-        return supported(
-            told, (case.counted[1], "the breaker's count"), *case.cited(), shown=False, needs=("attempts",)
-        )
+    if origin == STORE and case.counted and unexplained and case.counted.failures - case.logged >= unknown >= 2:
+        failures = words.count(case.counted.failures, "store failure")
+        told = f"no log shows how its attempts ended, but a breaker counted {failures} meanwhile"
+        sample = (case.counted.sample, "the breaker's count")
+        return supported(told, sample, *case.cited(), shown=False, needs=("attempts",))
     if total and not unknown:
         return ruled_out(f"only {case.tally(origin)}" if number else f"none of its attempts {ENDED[origin]}")
     known = total - unknown
@@ -107,9 +110,8 @@ def _unreported(origin: str, case: Case) -> Answer:
 
 def _inherited(case: Case) -> list[str]:
     """Strikes that the handler did not earn. They count against it only where one counter holds both kinds."""
-    return (
-        [origin for origin in case.origins if origin not in (None, HANDLER)] if case.system.first_attempt_silent else []
-    )  # type: ignore[misc]
+    origins = case.origins if case.system.first_attempt_silent else []
+    return [origin for origin in origins if origin and origin != HANDLER]
 
 
 def handler_error(case: Case) -> Answer:
@@ -120,10 +122,13 @@ def handler_error(case: Case) -> Answer:
         return ruled_out(f"only {case.tally(HANDLER)}")
     sure = bool(case.attempts) and all(attempt.ending and attempt.ending.sure for attempt in case.attempts)
     if sure or not case.system.first_attempt_silent:
-        told = f"the handler failed on each of its {words.count(max(len(case.attempts), 1), 'attempt')}{case.error(HANDLER)}"
-        return supported(told, *case.cited(), shown=True)
-    told = f"the handler failed{case.error(HANDLER)}, though the files do not show that it did on every attempt"
-    return supported(told, *case.cited(), shown=False, needs=("attempts",))
+        tries = words.count(max(len(case.attempts), 1), "attempt")
+        return supported(f"the handler failed on each of its {tries}{case.error(HANDLER)}", *case.cited(), shown=True)
+    told = f"the handler failed{case.error(HANDLER)}, but the files do not show that it earned every strike"
+    # Inherited strikes come first, so the first attempt speaks for the rest; so does a breaker that counted nothing.
+    if case.origins[:1] == [HANDLER] or (case.counted and not case.counted.failures):
+        return supported(told, *case.cited(), shown=False, needs=("attempts",))
+    return cannot_tell("attempts", because=told, rows=case.cited())
 
 
 def handler_error_early(case: Case) -> Answer:

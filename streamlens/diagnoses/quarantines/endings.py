@@ -21,6 +21,11 @@ class Ending:
     sure: bool
     also: list[Row] = field(default_factory=list)
 
+    @property
+    def t(self) -> float:
+        """When its sign was logged."""
+        return self.row.t if self.row else NEVER
+
 
 @dataclass
 class Attempt:
@@ -37,33 +42,41 @@ class Attempt:
         """The most probable ending."""
         return self.endings[0] if self.endings else None
 
+    @property
+    def origin(self) -> str | None:
+        """What most probably ended it."""
+        return self.endings[0].origin if self.endings else None
+
 
 def endings_of(claim: Row, taken: float, spacing: float, one: Quarantine, signs: Signs, used: set[int]) -> list[Ending]:
     """For an attempt that was logged. `taken` is when the stream was next claimed; `used` holds signs already spent."""
     if named := _named(claim, taken, one, signs):
         return [named]
     # A worker runs one round at a time, so what follows its next round's claims is that round's.
-    later = (
-        signs.claims_on.first(claim.t + _ROUND_S, taken, claim.log) if signs.scope.system.first_attempt_silent else None
-    )
-    limit = min(later.t if later else NEVER, taken) - 1e-4
-    store = signs.store_on.first(claim.t, limit, claim.log) or signs.store_on.first(claim.t, taken, None)
+    later = signs.claims_on.first(claim.t + _ROUND_S, taken, claim.log) if signs.in_rounds else None
+    reach = taken + max(6 * spacing, 60)
+    expired = _own(claim, reach, "lease_expired", signs)
+    limit = min(later.t if later else NEVER, expired.t if expired else NEVER, taken) - 1e-4
+    store = signs.store_on.first(claim.t, limit, claim.log) or signs.store_on.first(claim.t, limit, None)
     error = signs.nameless_on.first(claim.t, limit, claim.log, "handler_error")
-    found = [Ending(STORE, store, True)] if store else []
-    found += [Ending(HANDLER, error, True)] if error else []
-    found += _death(claim, taken + (0 if later else spacing), found, signs)
-    found.sort(key=lambda ending: ending.row.t if ending.row else NEVER)
-    if found and found[0].origin == CRASH:
-        return found[:1]
-    found = [ending for ending in found if ending.origin != CRASH]
+    found = [Ending(origin, row, True) for origin, row in ((STORE, store), (HANDLER, error)) if row]
+    # A worker that reports its lost lease was alive at the end of the attempt, whatever befell it afterwards.
+    outlived = expired or signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
+    until = min(taken + (0 if later else spacing), outlived.t if outlived else NEVER)
+    if death := _death(claim, until, bool(found), signs):
+        if all(ending.t > death.t for ending in found):
+            return [death]
+        if not signs.in_rounds and not expired:  # a client rides out the store's errors, so the death may be the cause
+            return [Ending(ending.origin, ending.row, False) for ending in (*found, death)]
     if store and error:  # either alone keeps the strike, and in a shared round the error may be another stream's
         first = HANDLER if one.row.kind == "errors" and error.t < store.t else STORE
         found = sorted((Ending(e.origin, e.row, False) for e in found), key=lambda ending: ending.origin != first)
-    if lost := _lease(claim, taken, spacing, signs, used, later, ended=bool(found)):
-        if found and lost.origin != found[0].origin:
-            found[0].sure = lost.sure = False
-        found.append(lost)
-    return found
+    if lost := _dropped(claim, taken, reach, signs, used, later, ended=bool(found)):
+        for ending in (*found, lost) if found else ():
+            ending.sure = False
+        return [*found, lost]
+    done = _own(claim, reach, "handler_done", signs) or _own(claim, reach, "acked", signs)
+    return _expiry(claim, taken, expired, done, found, signs) if expired or done else found
 
 
 def _named(claim: Row, taken: float, one: Quarantine, signs: Signs) -> Ending | None:
@@ -82,90 +95,108 @@ def _named(claim: Row, taken: float, one: Quarantine, signs: Signs) -> Ending | 
     return None
 
 
-def _death(claim: Row, until: float, others: list[Ending], signs: Signs) -> list[Ending]:
-    """The worker ended or started anew, and wrote nothing more."""
-    for row in signs.lives_on.between(claim.t + 1e-4, until, claim.log):
-        if row.event == "start" and claim.pid is not None and row.pid == claim.pid and claim.pid > 1:
+def _after(row: Row, claim: Row) -> bool:
+    """Stamps may be in whole seconds, and then only the order of lines tells."""
+    return (row.t, row.line or 0) > (claim.t, claim.line or 0)
+
+
+def _own(claim: Row, until: float, event: str, signs: Signs) -> Row | None:
+    """What the claim's own worker said of the stream, before it claimed that stream again."""
+    if signs.in_rounds:
+        return None
+
+    def first(event: str) -> Row | None:
+        found = signs.of_stream.between(claim.t, until, claim.stream, event)
+        return next((row for row in found if (row.log, row.pid) == (claim.log, claim.pid) and _after(row, claim)), None)
+
+    row = first(event)
+    again = first("claimed") if row else None
+    return None if row and again and again.t < row.t - 1 else row
+
+
+def _death(claim: Row, until: float, ended: bool, signs: Signs) -> Ending | None:
+    """The worker ended or started anew, and wrote nothing more. `ended` says that the attempt has another sign."""
+
+    def wrote_after(t: float) -> bool:
+        return signs.by_worker.count(t + 1e-3, until + 60, claim.log, claim.pid) > 0
+
+    for row in signs.lives_on.between(claim.t, until, claim.log):
+        if not _after(row, claim):
             continue
-        wrote_on = (
-            claim.pid is not None
-            and row.pid != claim.pid
-            and signs.by_worker.count(row.t + 1e-3, until + 60, claim.log, claim.pid)
-        )
-        if not wrote_on:
-            return [Ending(CRASH, row, row.event != "stop")]
-    if claim.pid is not None and not others and not signs.by_worker.count(claim.t + 1e-3, NEVER, claim.log, claim.pid):
-        successors = (signs.by_worker.first(-NEVER, NEVER, log, pid) for log, pid in signs.workers if log == claim.log)
-        if newcomer := next((row for row in successors if row and claim.t < row.t <= until), None):
-            return [Ending(CRASH, newcomer, False)]
+        same_process = claim.pid is not None and claim.pid > 1 and row.pid == claim.pid  # containers reuse pid 1
+        another = claim.pid is not None and row.pid != claim.pid
+        if not (row.event == "start" and same_process) and not (another and wrote_after(row.t)):
+            return Ending(CRASH, row, row.event != "stop")
+    if ended:
+        return None
+    newcomer = signs.newcomers.first(claim.t + 1e-4, until, claim.log) if claim.pid is not None else None
+    if newcomer and not wrote_after(newcomer.t):
+        return Ending(CRASH, newcomer, False)
     # A worker that comes back under a new name leaves a log that stops dead at the claim.
-    if not others and signs.spans.get(claim.log, (0, NEVER))[1] <= claim.t + _ROUND_S:
-        starts = (row for row in signs.lives.between(claim.t, until) if row.event == "start")
+    if signs.spans.get(claim.log, (0, NEVER))[1] <= claim.t + _ROUND_S:
+        starts = (row for row in signs.lives.between(claim.t + 1e-4, until) if row.event == "start")
         if start := next(starts, None):
-            return [Ending(CRASH, start, False)]
-    return []
+            return Ending(CRASH, start, False)
+    return None
 
 
-def _lease(
-    claim: Row, taken: float, spacing: float, signs: Signs, used: set[int], later: Row | None, ended: bool
+def _dropped(
+    claim: Row, taken: float, reach: float, signs: Signs, used: set[int], later: Row | None, ended: bool
 ) -> Ending | None:
     """The worker found, when it had finished, that the stream had been taken from it."""
-    reach = taken + max(6 * spacing, 60)
     # If something else ended the round, only a loss before the worker's next claim can still be this attempt's.
     again = signs.claims_on.first(claim.t + _ROUND_S, reach, claim.log)
-    for row in signs.nameless_on.between(
-        taken - _SKEW_S, again.t if again and ended else reach, claim.log, "lease_lost"
-    ):
+    until = again.t if again and ended else reach
+    for row in signs.nameless_on.between(taken - _SKEW_S, until, claim.log, "lease_lost"):
         if id(row) not in used and row.t > claim.t:
             used.add(id(row))
             return Ending(LEASE, row, later is None and (again is None or again.t >= row.t))
-
-    def own(event: str) -> Row | None:
-        found = signs.of_stream.between(claim.t + 1e-4, reach, claim.stream, event)
-        row = next((row for row in found if (row.log, row.pid) == (claim.log, claim.pid)), None)
-        repeat = next(
-            (
-                r
-                for r in signs.of_stream.between(claim.t + 1e-3, reach, claim.stream, "claimed")
-                if (r.log, r.pid) == (claim.log, claim.pid)
-            ),
-            None,
-        )
-        return row if row and not (repeat and repeat.t < row.t - 1) else None
-
-    return _expiry(claim, taken, own("lease_expired"), own("handler_done"), signs, ended)
+    return None
 
 
 def _expiry(
-    claim: Row, taken: float, expired: Row | None, done: Row | None, signs: Signs, ended: bool
-) -> Ending | None:
+    claim: Row, taken: float, expired: Row | None, done: Row | None, found: list[Ending], signs: Signs
+) -> list[Ending]:
     """An expired lock follows a blocked worker and a frozen store alike. The handler's time tells them apart."""
-    if not expired and not done:
-        return None
-    took = (done.duration_s or done.t - claim.t) if done else None
     # A lock is renewed at half its life. Unstated, that life is at most the time until the stall was noticed.
-    slow = took is not None and took >= (signs.lease_s or taken - claim.t) / 2
-    if ended:
-        first_error = signs.store_on.first(claim.t, taken, claim.log)
-        return (
-            Ending(LEASE, done, False) if slow and done and (first_error is None or first_error.t >= done.t) else None
-        )
-    counted = signs.counted(claim.t, min(taken, expired.t if expired else taken))
-    store_bad = counted is not None and counted[0] > 2  # a blocked loop times out a call or two by itself
-    quarter = (taken - claim.t) / 4
-    others = (
-        signs.by_worker.first(claim.t + quarter, taken - quarter, *w)
-        for w in signs.workers
-        if w != (claim.log, claim.pid)
-    )
-    noticed = signs.of_stream.first(claim.t, (expired.t if expired else taken) - 1, claim.stream, "stalled")
-    witness = noticed or next(filter(None, others), None) or (counted[1] if counted and not counted[0] else None)
-    also = [row for row in (done, counted[1] if counted and store_bad else witness) if row]
+    slow = done is not None and (done.duration_s or done.t - claim.t) >= (signs.lease_s or taken - claim.t) / 2
+    if found:
+        # Errors that appear only once a slow handler returns are the blocked worker's own broken connections.
+        if done and slow and found[0].t >= done.t - _ROUND_S:
+            return [Ending(LEASE, done, False), *(Ending(ending.origin, ending.row, False) for ending in found)]
+        return found
+    end = min(taken, expired.t if expired else taken)
+    counted = signs.counted(claim.t, end)
+    # A blocked loop times out a call or two by itself.
+    store_bad = counted is not None and (counted.failures > 2 or (counted.opened and not slow))
+    # Another worker's dealings with the store in mid-attempt show that the store was answering.
+    middle = signs.answered.between(claim.t + (end - claim.t) / 4, (expired.t if expired else end) - 1)
+    answered = next((row for row in middle if row.event == "stalled" or row.log != claim.log), None)
+    witness = answered or (counted.sample if counted and not counted.failures else None)
+    also = [row for row in (done, counted.sample if counted and store_bad else witness) if row]
     if store_bad and not (slow and witness):
-        return Ending(STORE, expired or done, bool(done) and not slow, also)
+        return [Ending(STORE, expired or done, bool(done) and not slow, also)]
     if slow or (witness and not done):
-        return Ending(LEASE, expired or done, bool(slow and witness and expired), also)
-    return Ending(STORE, expired, False, also) if done and expired else None
+        return [Ending(LEASE, expired or done, bool(slow and witness and expired), also)]
+    return [Ending(STORE, expired, False, also)] if done and expired else []
+
+
+def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
+    """For an attempt known only by the stall that followed it. These rest on timing alone."""
+    expired = signs.of_stream.first(since, stall.t + (stall.t - since), stall.stream, "lease_expired")
+    store = signs.store.last(since, min(stall.t, expired.t if expired else NEVER))
+    restart = _restart(since, stall.t, signs)
+    if store and (expired or not restart):
+        return [Ending(STORE, store, False)]
+    if expired:  # the store answered whoever noticed the stall, while this worker was still at it
+        return [Ending(LEASE, expired, False)] if expired.t > stall.t + 1 else []
+    return [Ending(CRASH, restart, False)] if restart and not store else []
+
+
+def _restart(start: float, end: float, signs: Signs) -> Row | None:
+    """The latest start or end of a worker whose log was already running."""
+    found = signs.lives.between(start, end, backwards=True)
+    return next((row for row in found if signs.spans.get(row.log, (NEVER,))[0] < row.t - 1), None)
 
 
 def endings_of_first(
@@ -179,22 +210,24 @@ def endings_of_first(
         )
         if named := next((row for row in rows if row.attempt == 0), None):
             return [Ending(origin, named, True)]
-    same_error = (
-        signs.errors_by_text.last(max(one.floor, t - 2 * spacing - _SKEW_S), t - 1e-4, error) if error else None
-    )
+    # With backoff the first retry may come sooner or later than the others suggest.
+    earliest = max(one.floor, t - 2 * spacing - _SKEW_S)
+    same_error = signs.errors_by_text.last(earliest, t - 1e-4, error) if error else None
+    # An error that a trace line gives to a named stream is that stream's; the lines above found none for this one.
+    if same_error and signs.named_errors.count(same_error.t, same_error.t + _ROUND_S, same_error.log):
+        same_error = None
     losses = (row for row in signs.nameless.between(t - _SKEW_S, t + 2 * spacing, "lease_lost") if id(row) not in used)
-    restarts = (
-        row
-        for row in signs.lives.between(floor, t, backwards=True)
-        if signs.spans.get(row.log, (NEVER,))[0] < row.t - 1
-    )
     found = {
         HANDLER: same_error,
         STORE: signs.store.last(floor, t - 1e-4),
         LEASE: next(losses, None),
-        CRASH: next(restarts, None),
+        CRASH: _restart(floor, t, signs),
     }
     endings = [Ending(origin, row, False) for origin, row in found.items() if row]
+    # Of rival signs, take the one that lies in the attempt's own slot: just after a claim one spacing back.
+    endings.sort(key=lambda ending: not 0 <= ending.t - (t - spacing) + _ROUND_S <= spacing / 4 + _ROUND_S)
+    if not endings and error and (other := signs.nameless.last(floor, t - 1e-4, "handler_error")):
+        return [Ending(HANDLER, other, False)]  # an error's text may change from one attempt to the next
     # An open breaker holds the next claim back by its cool-down, 30 s by default.
     if (
         not endings

@@ -1,15 +1,24 @@
 """The traces that an attempt's end leaves, indexed by worker and by time."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
 from streamlens.diagnoses.quarantines.records import Quarantine
-from streamlens.diagnoses.timeline import NEVER, Row, Timeline
+from streamlens.diagnoses.timeline import Row, Timeline
 from streamlens.scope import Scope
 
 _LOOK_BACK_S = 1800
 _event = pl.col("event")
+
+
+class Count(NamedTuple):
+    """Store failures that breakers counted, whether one was open, and the sample that shows most."""
+
+    failures: float
+    opened: bool
+    sample: Row
 
 
 class Signs:
@@ -29,19 +38,25 @@ class Signs:
         self.nameless_on = Timeline(nameless, "log", "event")
         self.nameless = Timeline(nameless, "event")
         self.errors_by_text = Timeline(nameless.filter(_event == "handler_error"), "detail")
+        self.named_errors = Timeline(named.filter(_event == "handler_error"), "log")
         self.by_worker = Timeline(named, "log", "pid")
+        self.answered = Timeline(named.filter(_event.is_in(["claimed", "stalled"])))
+        """Events that take an answer from the store, and so show that it was working."""
         failures = scope["store_failures"]
         self.store_on = Timeline(failures.filter("costs_strike"), "log")
         self.store = Timeline(failures.filter("costs_strike"))
         self.any_store = Timeline(failures)
         lives = scope["processes"].filter("own", _event.is_in(["start", "stop", "exit"]))
         self.lives_on, self.lives = Timeline(lives, "log"), Timeline(lives)
+        self.in_rounds = scope.system.first_attempt_silent
+        """A worker claims many streams at once, runs one round at a time, and logs only retries."""
         self.lease_s = scope.setting("lease_s") if (scope["settings"]["name"] == "lease_s").any() else None
 
     @cached_property
-    def workers(self) -> list[tuple[str, int | None]]:
-        """Each log and pid that handled anything."""
-        return self.deliveries.drop_nulls("stream").select("log", "pid").unique(maintain_order=True).rows()
+    def newcomers(self) -> Timeline:
+        """The first delivery of each pid, by log."""
+        named = self.deliveries.drop_nulls(["stream", "pid"]).sort("ts", maintain_order=True)
+        return Timeline(named.unique(["log", "pid"], keep="first", maintain_order=True), "log")
 
     @cached_property
     def spans(self) -> dict[str, tuple[float, float]]:
@@ -55,17 +70,21 @@ class Signs:
         series, total = ["log", "instance"], pl.col("failures_total")
         samples = self.scope["breaker"].filter(pl.col("guards_store").fill_null(True)).sort("ts", maintain_order=True)
         rise = pl.when(total.diff() < 0).then(total).otherwise(total.diff()).fill_null(0)
-        samples = samples.with_columns(risen=rise.cum_sum().over(series))
+        opened = pl.col("state").eq_missing("open").cum_sum().over(series)
+        samples = samples.with_columns(risen=rise.cum_sum().over(series), opened=opened)
         return Timeline(samples, *series), samples.select(series).unique(maintain_order=True).rows()
 
-    def counted(self, start: float, end: float) -> tuple[float, Row] | None:
-        """How many store failures the breakers counted over a stretch that their samples span, and a sample."""
+    def counted(self, start: float, end: float) -> Count | None:
+        """What the breakers counted over a stretch, if their samples span it."""
         timeline, series = self._counters
-        rises = []
+        counts = []
         for key in series:
             before, after = timeline.last(start - 120, start, *key), timeline.first(end, end + 120, *key)
-            after = after or timeline.last(end - 5, NEVER, *key)
+            after = after or timeline.last(end - 5, end, *key)
             before = before or timeline.first(start, start + (end - start) / 2, *key)
             if before and after:
-                rises.append((after.risen - before.risen, after))
-        return (sum(rise for rise, _ in rises), max(rises, key=lambda item: item[0])[1]) if rises else None
+                counts.append(Count(after.risen - before.risen, after.opened > before.opened, after))
+        if not counts:
+            return None
+        worst = max(counts, key=lambda count: count.failures)
+        return Count(sum(count.failures for count in counts), any(count.opened for count in counts), worst.sample)

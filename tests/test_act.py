@@ -1,0 +1,144 @@
+"""Act's strikes, in both log modes, and the traps in accounting for them."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+import streamlens as sl
+
+T0 = 1_790_035_175  # 25 s before midnight
+STREAM = "mail:order/7"
+DROPPED = "drain: 1 of 1 acks were dropped — the lease was taken by another worker mid-handler."
+DRAIN = "    at async run_drain_cycle (file:///app/act/index.js:9:9)"
+
+
+def say(t, message, level="error", stack=None):
+    return t, level, message, stack
+
+
+def start(t):
+    return say(t, "[act] + store:SqliteStore", "info")
+
+
+def retrying(t, number, stream=STREAM):
+    return say(t, f"Retrying {stream}@4 ({number}).", "warn")
+
+
+def busy(t, operation="block"):
+    message = "SQLITE_BUSY: database is locked"
+    return say(t, message, stack=f"LibsqlError: {message}\n    at SqliteStore.{operation} (file:///a.js:1:1)\n{DRAIN}")
+
+
+def wrapped(t):
+    message = 'Store operation "ack" failed'
+    return say(t, message, stack=f"ERR_STORE: {message}\n    at PostgresStore.ack (file:///a.js:1:1)\n{DRAIN}")
+
+
+def throws(t, message="gateway answered 500"):
+    return say(t, message, stack=f"Error: {message}\n    at send (file:///app/mail.js:1:1)\n{DRAIN}")
+
+
+def no_progress(t, claims=4):
+    return say(t, f"Blocking {STREAM} after {claims} claims with no acknowledged progress — raise leaseMillis.")
+
+
+def spent(t):
+    return say(t, f"Blocking {STREAM} after 3 retries.")
+
+
+def attempts(*endings, stream=STREAM):
+    """One attempt every 10 s, each ended a moment later by these lines."""
+    claims = [retrying(10 * number, number, stream) for number in range(1, len(endings))]
+    return claims + [ending(10 * number + 0.2) for number, ending in enumerate(endings) if ending]
+
+
+def as_json(t, level, message, stack):
+    return json.dumps(
+        {"level": level, "time": int((T0 + t) * 1000), "msg": message} | ({"stack": stack} if stack else {})
+    )
+
+
+def as_text(t, level, message, stack):
+    clock = f"{datetime.fromtimestamp(T0 + t, UTC):%H:%M:%S.%f}"[:-3]
+    return f"{clock} \x1b[31m{level.upper():5}\x1b[0m {message} {stack or ''}".rstrip()
+
+
+@pytest.fixture(params=[as_json, as_text])
+def diagnose(request, tmp_path):
+    def run(*logs, table=None):
+        for number, log in enumerate(logs):
+            lines = [request.param(*line) for line in sorted([start(-100), *log], key=lambda line: line[0])]
+            (tmp_path / f"app-{number}.log").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        if table:
+            (tmp_path / "blocked.json").write_text(json.dumps([{"stream": STREAM, "blocked": True} | table], indent=1))
+        return sl.diagnose(sl.load(tmp_path)).findings
+
+    return run
+
+
+def verdict(findings):
+    (finding,) = findings
+    return finding.cause, finding.confidence
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ([*attempts(*[busy] * 4), no_progress(40)], "store_failure"),
+        ([*attempts(*[wrapped] * 4, stream=f"batch {STREAM}"), no_progress(40)], "store_failure"),
+        ([*attempts(*[lambda t: busy(t, "query")] * 4), no_progress(40)], "store_failure"),
+        ([*attempts(*[busy] * 4), *map(start, (3, 13, 23, 33)), no_progress(40)], "store_failure"),
+        ([*attempts(*[lambda t: start(t + 2)] * 4), no_progress(40)], "worker_crash"),
+        ([*attempts(*[throws] * 4), spent(30.21)], "handler_error"),
+        ([*attempts(busy, throws, throws, throws), spent(30.21)], "handler_error_early"),
+        ([*attempts(start, start, start, throws), spent(30.21)], "handler_error_early"),
+        ([throws(1), say(1.01, f"Blocking {STREAM} on non-retryable error.")], "non_retryable"),
+    ],
+)
+def test_each_cause(diagnose, log, cause):
+    assert verdict(diagnose(log))[0] == cause
+
+
+@pytest.mark.parametrize("operation", ["claim", "commit", "subscribe"])
+def test_errors_that_cost_no_strike_explain_nothing(diagnose, operation):
+    log = [*attempts(*[lambda t: busy(t, operation)] * 4), no_progress(40)]
+    assert verdict(diagnose(log)) == ("unknown", "undetermined")
+
+
+@pytest.mark.parametrize("restart", [[], [start(47)]], ids=["alone", "and a later restart"])
+def test_the_last_dropped_ack_comes_after_the_quarantine(diagnose, restart):
+    first = [say(14, DROPPED, "warn"), retrying(20, 2), say(34, DROPPED, "warn"), no_progress(40)]
+    second = [retrying(10, 1), say(24, DROPPED, "warn"), retrying(30, 3), say(44, DROPPED, "warn"), *restart]
+    (finding,) = diagnose(first, second)
+    assert (finding.metrics["strikes_by_origin"], finding.confidence) == ({"lease_loss": 4}, "confirmed")
+
+
+def test_a_recovery_after_four_strikes_is_no_finding(diagnose):
+    assert not diagnose([*attempts(*[busy] * 4), retrying(40, 4)])
+
+
+def test_a_quarantine_whose_write_failed_is_announced_twice_and_counted_once(diagnose):
+    (finding,) = diagnose([*attempts(*[busy] * 4), no_progress(40), busy(40.01), no_progress(50, 5)])
+    assert (finding.cause, finding.start.second) == ("store_failure", 25)
+
+
+def test_a_handler_error_is_not_named_while_earlier_strikes_are_unseen(diagnose):
+    assert verdict(diagnose([retrying(30, 3), throws(30.2), spent(30.21)])) == ("unknown", "undetermined")
+
+
+def test_a_handler_whose_error_text_changes_still_earned_its_strikes(diagnose):
+    log = [*attempts(*[lambda t: throws(t, f"request {t} timed out")] * 4), spent(30.21)]
+    assert verdict(diagnose(log))[0] == "handler_error"
+
+
+def test_another_streams_error_does_not_vouch_for_the_first_attempt(diagnose):
+    log = [throws(-6), *attempts(busy, throws, throws, throws), spent(30.21)]
+    assert verdict(diagnose(log)) == ("handler_error_early", "likely")
+
+
+def test_an_estimated_time_uses_the_lease_that_retries_show(diagnose):
+    leased_until = datetime.fromtimestamp(T0 + 150, UTC).isoformat()
+    table = {"retry": 4, "error": no_progress(0)[2], "leased_until": leased_until}
+    (finding,) = diagnose([retrying(30, 1), retrying(90, 3)], table=table)
+    assert finding.start.timestamp() == T0 + 120

@@ -1,0 +1,209 @@
+"""BullMQ's stalls and failures, told in the wording of several applications."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+import streamlens as sl
+
+T0 = 1_790_000_000
+STALLED = "job stalled more than allowable limit"
+REFUSED = "connect ECONNREFUSED 10.0.0.5:6379"
+
+
+def iso(t):
+    return datetime.fromtimestamp(T0 + t, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def winston(t, pid, event, job, text):
+    said = {
+        "start": "Worker started for queue mail",
+        "error": f"Worker error: {text}",
+        "done": f"Job {job} handler finished in {text}ms",
+        "active": f"Job {job} (retry-failed-mail) active",
+    }.get(event, f"Job {job} {event}" + (f": {text}" if text else ""))
+    return f"{iso(t)[:19].replace('T', ' ')} info: {said}"
+
+
+def logfmt(t, pid, event, job, text):
+    rest = {"start": "msg=worker_ready", "error": f'msg="worker error" err="{text}"'}.get(event)
+    rest = rest or f"msg=job_{event} job=send-mail id={job} " + (f"ms={text}" if event == "done" else f'err="{text}"')
+    return f"ts={iso(t)} level=info pid={pid} {rest}"
+
+
+def console(t, pid, event, job, text):
+    said = {"start": "worker up", "error": f"Error: {text}\n    at Worker.run (/srv/node_modules/bullmq/worker.js:1:1)"}
+    said["done"] = f"handler done #{job} {text} ms"
+    return f"[{iso(t)}] " + said.get(event, f"{event} #{job} {text}")
+
+
+def dotted(t, pid, event, job, text):
+    record = {"level": 30, "time": int((T0 + t) * 1000), "pid": pid, "msg": f"{'job' if job else 'worker'}.{event}"}
+    extra = {"elapsed_ms": text} if event == "done" else {"err": {"type": "Error", "message": text}} if text else {}
+    return json.dumps(record | ({"job_id": job} if job else {}) | extra)
+
+
+styles = pytest.mark.parametrize("style", [winston, logfmt, console, dotted])
+
+
+def missing(t, pid):
+    return t, pid, "error", None, "Missing lock for job 7. moveToFinished"
+
+
+def story(fault):
+    """Job 7 runs at 10 s and at 25 s, stalls each time, and is failed at 40 s. Its lock lasts 4 s."""
+    events = [(0, 100, "start", None, ""), (2, 100, "active", "6", ""), (3, 100, "completed", "6", "")]
+    pid = 100
+    for t in (10, 25):
+        events.append((t, pid, "active", "7", ""))
+        if fault == "crash":
+            pid += 10
+            events.append((t + 3, pid, "start", None, ""))
+        else:
+            took = 12 if fault == "blocked" else 0.6
+            events += [(t + took, pid, "done", "7", int(took * 1000)), missing(t + 12.1, pid)]
+            events += [(t + step, pid, "error", None, REFUSED) for step in (1, 4, 8) if fault == "outage"]
+        events.append((t + 14.99, pid, "stalled", "7", ""))
+    events += [(40, pid, "active", "7", ""), (40.01, pid, "failed", "7", STALLED), (50, pid, "active", "8", "")]
+    return sorted(events, key=lambda event: event[0])
+
+
+def without(events, *names):
+    return [event for event in events if event[2] not in names]
+
+
+def export(t=40.01, **fields):
+    job = {"id": "7", "failedReason": STALLED, "finishedOn": int((T0 + t) * 1000), "stalledCounter": 2}
+    return json.dumps([job | fields], indent=1)
+
+
+def diagnose(folder, style=None, events=(), **files):
+    if style:
+        files["worker_log"] = "\n".join(style(*event) for event in events)
+    for name, text in files.items():
+        (folder / name.replace("_", ".")).write_text(text + "\n")
+    return sl.diagnose(sl.load(folder))
+
+
+def causes(result):
+    return [(finding.subject, finding.cause) for finding in result.findings]
+
+
+@styles
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("outage", "store_failure"), ("frozen", "store_failure"), ("blocked", "lease_loss"), ("crash", "worker_crash")],
+)
+def test_each_stall_in_each_wording(tmp_path, style, fault, cause):
+    result = diagnose(tmp_path, style, story(fault))
+    assert causes(result) == [("7", cause)]
+    assert result.findings[0].metrics["strikes_by_origin"] == {cause: 2}
+
+
+@pytest.mark.parametrize("fault", ["frozen", "blocked"])
+def test_a_lone_worker_with_no_handler_times_cannot_tell(tmp_path, fault):
+    assert causes(diagnose(tmp_path, dotted, without(story(fault), "done"))) == [("7", "unknown")]
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("outage", "store_failure"), ("crash", "worker_crash")])
+def test_a_log_with_no_active_events_is_judged_by_its_stalls(tmp_path, fault, cause):
+    (finding,) = diagnose(tmp_path, winston, without(story(fault), "done", "active", "completed")).findings
+    assert (finding.cause, finding.confidence) == (cause, "likely")
+
+
+def dump(t, name, failures):
+    return [
+        f'circuit{{name="{name}",event="{event}"}} {n}' for event, n in (("success", t), ("failure", failures)) if n
+    ]
+
+
+@pytest.mark.parametrize("dated", ["comment", "sample", "name"])
+@pytest.mark.parametrize(
+    ("name", "rate", "cause"), [("redis", 1, "store_failure"), ("redis", 0, "lease_loss"), ("mail-api", 1, "unknown")]
+)
+def test_the_stores_breaker_tells_a_frozen_store_from_a_blocked_loop(tmp_path, dated, name, rate, cause):
+    dumps = {t: dump(t, name, rate * max(t - 10, 0)) for t in range(5, 60, 5)}
+    if dated == "name":
+        files = {iso(t)[:19].replace(":", "") + "Z_prom": "\n".join(lines) for t, lines in dumps.items()}
+    elif dated == "comment":
+        files = {"metrics_prom": "\n".join(line for t, lines in dumps.items() for line in (f"# {iso(t)}", *lines))}
+    else:
+        files = {"metrics_prom": "\n".join(f"{line} {(T0 + t) * 1000}" for t in dumps for line in dumps[t])}
+    assert causes(diagnose(tmp_path, dotted, without(story("frozen"), "done"), **files)) == [("7", cause)]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        [(5, 100, "error", None, REFUSED)],
+        [(t, 100, "error", None, "read ECONNRESET") for t in (22.05, 37.05)],
+        [(t, 100, "error", None, "connect ETIMEDOUT 10.0.0.9:443") for t in (11, 26)],
+        [(43, 200, "start", None, "")],
+    ],
+    ids=["earlier outage", "reset on waking", "another service", "later restart"],
+)
+def test_noise_does_not_excuse_a_blocked_loop(tmp_path, noise):
+    events = sorted(story("blocked") + noise, key=lambda event: event[0])
+    assert causes(diagnose(tmp_path, dotted, events)) == [("7", "lease_loss")]
+
+
+def test_a_crash_after_a_store_error_is_not_confirmed(tmp_path):
+    blips = [(10.5, 100, "error", None, "read ECONNRESET"), (25.5, 110, "error", None, "read ECONNRESET")]
+    (finding,) = diagnose(tmp_path, dotted, sorted(story("crash") + blips, key=lambda event: event[0])).findings
+    assert finding.confidence == "likely"
+
+
+def test_completed_may_be_said_before_the_store_agrees(tmp_path):
+    events = [
+        (t, pid, "completed", job, "") if e == "done" else (t, pid, e, job, x) for t, pid, e, job, x in story("outage")
+    ]
+    assert diagnose(tmp_path, dotted, events).findings[0].metrics["strikes_by_origin"] == {"store_failure": 2}
+
+
+def test_a_log_in_local_time_and_the_export_are_one_finding(tmp_path):
+    (finding,) = diagnose(tmp_path, winston, story("outage"), failed_json=export(40.01 + 7200 - 0.3)).findings
+    assert (finding.cause, finding.start.timestamp()) == ("store_failure", pytest.approx(T0 + 7239.71))
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "unknown"),
+        ({"failedReason": "bad", "attemptsMade": 3, "opts": {"attempts": 3}}, "handler_error"),
+        ({"failedReason": "bad", "attemptsMade": 1, "opts": {"attempts": 0}}, "handler_error"),
+        ({"failedReason": "bad", "attemptsMade": 1, "stacktrace": ["UnrecoverableError: bad"]}, "non_retryable"),
+        ({"failedReason": "bad", "attemptsMade": 1, "opts": {"attempts": 3}}, "non_retryable"),
+        ({"failedReason": "bad", "stacktrace": [f"UnrecoverableError: {STALLED}", "Error: bad"]}, "handler_error"),
+    ],
+)
+def test_an_export_alone(tmp_path, fields, cause):
+    assert causes(diagnose(tmp_path, failed_json=export(**fields))) == [("7", cause)]
+
+
+@styles
+def test_a_failure_is_final_only_when_attempts_are_spent(tmp_path, style):
+    events = [(0, 100, "start", None, ""), (1, 100, "active", "5", ""), (2, 100, "failed", "5", "429 (attempt 1/3)")]
+    events += [(4, 100, "active", "5", ""), (5, 100, "completed", "5", "")]
+    for attempt in (1, 2, 3):
+        events.append((10 * attempt, 100, "active", "7", ""))
+        events.append((10 * attempt + 1, 100, "failed", "7", f"no such user (attempt {attempt}/3)"))
+    assert causes(diagnose(tmp_path, style, events, failed_json="[]")) == [("7", "handler_error")]
+
+
+@styles
+def test_one_stall_is_survived(tmp_path, style):
+    events = [event for event in story("outage") if event[0] <= 25] + [(26, 100, "completed", "7", "")]
+    assert not diagnose(tmp_path, style, events, failed_json="[]").findings
+
+
+@pytest.mark.parametrize(
+    ("text", "subject"),
+    [
+        (f"Error: Missing lock for job 91 failed\nError: read ECONNRESET\nJob 91 failed with error: {STALLED}", "91"),
+        (f"Error: {STALLED}\n    at /app/node_modules/bull/lib/queue.js:1013:34", "unknown job"),
+    ],
+)
+def test_an_excerpt_with_no_stamps_names_no_cause(tmp_path, text, subject):
+    (finding,) = diagnose(tmp_path, paste_txt=text).findings
+    assert (finding.subject, finding.cause, finding.start) == (subject, "unknown", None)
