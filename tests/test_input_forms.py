@@ -1,6 +1,7 @@
 """Whatever form a labelled case arrives in, it gives the clean bundle's findings."""
 
 import gzip
+import json
 from itertools import cycle
 
 import pytest
@@ -33,6 +34,7 @@ PAIRS += [
     ("copy-in-another-folder", "cezar-07"),
     ("copy-below", "cron-03"),
     ("compose", "act-06"),
+    ("cut-last-line", "postgres-02"),
 ]
 
 
@@ -78,6 +80,20 @@ def test_copies_and_overlaps_are_named(tmp_path):
     assert bundle.runs.height == clean(case.name).bundle.runs.height
 
 
+@pytest.mark.parametrize(("second_writer", "expected"), [("c", 5000), ("other", 6500)])
+def test_a_long_overlap_of_routine_lines_counts_once(tmp_path, second_writer, expected):
+    first = json.loads(files_of(CASES["harper-21"])["commit-trace.ndjson"].splitlines()[0])
+
+    def trace(writer, seconds):
+        records = (first | {"ts": 1798984800 + n, "commit_id": f"{writer}{n}"} for n in seconds)
+        return "".join(json.dumps(record) + "\n" for record in records)
+
+    files = {"trace.ndjson.1": trace("c", range(3500)), "trace.ndjson": trace(second_writer, range(2000, 5000))}
+    bundle = diagnosed(tmp_path, files).bundle
+    assert bundle.sources["format"].to_list() == ["commit trace"] * 2
+    assert bundle.commit_attempts.height == expected
+
+
 @pytest.mark.parametrize(("name", "stem"), [("act-10", "app"), ("bullmq-03", "worker")])
 @pytest.mark.parametrize("naming", ["{stem}.{n}.log", "{stem}.log.{n}", "host-{n}/{stem}.log"])
 def test_two_workers_stay_two(tmp_path, name, stem, naming):
@@ -88,6 +104,12 @@ def test_two_workers_stay_two(tmp_path, name, stem, naming):
     assert verdicts(result) == verdicts(clean(name))
     assert result.bundle.deliveries.height == clean(name).bundle.deliveries.height
     assert result.bundle.deliveries["log"].n_unique() == clean(name).bundle.deliveries["log"].n_unique()
+
+
+@pytest.mark.parametrize("rows", ["a,3,1\nb,0,0\nTotal,3,1\n", "a,3.0,1.0\nb,0.0,0.0\n"], ids=["totals", "decimals"])
+def test_what_a_spreadsheet_adds_to_a_table(tmp_path, rows):
+    bundle = diagnosed(tmp_path, {"streams.csv": "stream,retry,blocked\n" + rows}).bundle
+    assert bundle.quarantines["stream"].to_list() == ["a"]
 
 
 def test_clutter_is_listed(tmp_path):

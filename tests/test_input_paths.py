@@ -188,6 +188,6 @@ def test_an_unreadable_file_does_not_hide_findings(tmp_path):
 
 
 def test_an_unrecognised_file_is_shown_by_a_line(tmp_path):
-    result = diagnosed(tmp_path, {"own.log": "Our log\n2027-01-03 14:00:00 tick\n"})
+    result = diagnosed(tmp_path, {"own.log": "Our log, v4.2\n2027-01-03 14:00:00 tick\n"})
     assert result.bundle.sources["status", "text"].rows() == [("unrecognised", "2027-01-03 14:00:00 tick")]
     assert not result.recognised

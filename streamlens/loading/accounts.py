@@ -88,8 +88,8 @@ def _status(
 
 
 def _sample(source: Source) -> str | None:
-    """A line to show: the first with a digit in it, as a log line has and a title may not."""
+    """A line to show: the first with a stamp's worth of digits, which a title seldom has."""
     if not source.is_log:
         return None
     lines = [line.strip() for line in source.member.opening.split("\n", 20)[:20] if line.strip()]
-    return next((line for line in lines if any(map(str.isdigit, line))), lines[0] if lines else None)
+    return max(lines, key=lambda line: min(sum(map(str.isdigit, line)), len("235959")), default=None)

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import Any
 
 import polars as pl
 
 from streamlens.loading.reader import Dated
 from streamlens.loading.recognition import Source
 from streamlens.loading.scopes import Grouping, Span
+from streamlens.sources.lines import each_block
+from streamlens.sources.members import Member
 from streamlens.tables import FLAG, INT, TEXT, TIME
 
 _file, _ts = pl.col("file"), pl.col("ts")
@@ -27,12 +30,13 @@ class Overlaps:
                 homes[source].append(scope.name)
         known = [(s.name, "\n".join(names), *spans.get(s.name, (None, None)), s.lines) for s, names in homes.items()]
         logs = [
-            lines.lazy().select("file", "line", "log", "ts", "host", "message", "stamped", "wanted")
+            lines.lazy().select("file", "line", "log", "ts", "host", "text", "message", "stamped", "wanted")
             for kind, lines in dated.items()
             if kind and not kind.document and lines["file"].n_unique() > 1
         ]
         files = pl.DataFrame(known, _FILES, orient="row")
-        self._files = _twins(pl.concat(logs), files) if logs else pl.DataFrame(schema=_SCHEMA)
+        members = {source.name: source.member for source in homes}
+        self._files = _twins(pl.concat(logs), files, members) if logs else pl.DataFrame(schema=_SCHEMA)
 
     @property
     def notes(self) -> dict[str, tuple[bool, str]]:
@@ -55,24 +59,35 @@ class Overlaps:
         )
 
 
-def _twins(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
+def _twins(lines: pl.LazyFrame, files: pl.DataFrame, members: Mapping[str, Member]) -> pl.DataFrame:
     """A file repeats those that began before it if, for as long as they last, it says nothing that they do not."""
     plainest_name = _file.str.count_matches("/"), _file.str.len_chars(), _file
     files = files.sort("start", -pl.col("size"), *plainest_name)
     summary = _compared(lines, files)
     logs = dict(summary["rank", "log"].rows())
-    ends: dict[str, datetime | None] = {}
+    latest: dict[str, dict[str, Any]] = {}
     rows = []
     for file in summary.iter_rows(named=True):
+        name, before = file["file"], latest.get(file["log"])
+        latest[file["log"]] = file
         if file["repeats"]:
             logs[file["rank"]] = log = logs[file["owner"]]
             whole = file["whole"] or (file["until"] is not None and file["end"] < file["until"])
-            rows.append((file["file"], files["file"][file["owner"]], log, file["to_line"], file["until"], whole))
-        elif file["start"] and (end := ends.get(file["log"])) and end > file["start"] + timedelta(seconds=15):
-            # `worker.1.log` and `worker.2.log`, written at the same time, are two workers and not a rotation.
-            rows.append((file["file"], None, file["file"], None, None, False))
-        ends[file["log"]] = file["end"]
+            rows.append((name, files["file"][file["owner"]], log, file["to_line"], file["until"], whole))
+        elif before and file["start"] and before["end"] and before["end"] > file["start"] + timedelta(seconds=15):
+            # Where both hold only routine lines, none of those they share may have been kept.
+            quiet = not file["first_news"] or file["first_news"] >= before["end"]
+            if quiet and (line := _line_of(before["last_text"], members[name])):
+                rows.append((name, before["file"], logs[before["rank"]], line, None, False))
+            else:  # `worker.1.log` and `worker.2.log`, written at the same time, are two workers and not a rotation
+                rows.append((name, None, name, None, None, False))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _line_of(text: str, member: Member) -> int | None:
+    """Where the file first says exactly this."""
+    found = each_block([member], lambda _, lines: lines.filter(text=text)["line"].head(1).to_list())
+    return next((line for lines in found for line in lines), None)
 
 
 def _compared(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
@@ -85,7 +100,7 @@ def _compared(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
     return (
         lines.join(files.lazy().with_row_index("rank"), on="file")
         .filter(pl.col("stamped") | pl.col("start").is_null())
-        .select("file", "line", "log", "ts", "wanted", "rank", "end", key=key)
+        .select("file", "line", "log", "ts", "text", "wanted", "rank", "end", key=key)
         .with_columns(owner=rank.min().over("key"), opened=_ts.filter(line <= _OPENING).max().over("rank"))
         .with_columns(shared=owner != rank, opened=pl.when(owner == rank).then("opened").max().over("key"))
         .with_columns(until=pl.when(shared).then(pl.lit(files["end"]).gather(owner)).max().over("rank"))
@@ -98,6 +113,8 @@ def _compared(lines: pl.LazyFrame, files: pl.DataFrame) -> pl.DataFrame:
             to_line=line.filter(shared).max(),
             repeats=shared.sum() > 20 * differs.sum(),
             whole=shared.all(),
+            first_news=_ts.filter(~shared & pl.col("wanted")).min(),
+            last_text=pl.col("text").get(line.arg_max()),
         )
         .sort("rank")
         .collect()

@@ -114,7 +114,7 @@ def _headers(member: Member) -> Iterator[Layout]:
 
 
 def _count_lines(member: Member) -> int:
-    return sum(block.count(b"\n") - 1 for block in member.blocks(2**22))
+    return sum(block.count(b"\n") for block in member.blocks(2**22))
 
 
 def _from_csv(member: Member, header: int, separator: str, names: Sequence[str], fields: Columns) -> pl.DataFrame:
@@ -123,6 +123,8 @@ def _from_csv(member: Member, header: int, separator: str, names: Sequence[str],
     title = lines["text"][header - 1]
     filled = text.str.strip_chars(separator + ' "').str.len_bytes() > 0
     lines = csv_records(lines.slice(header), "text", separator).filter(filled, text != title)
+    if lines.height and re.match(rf'(?i)"?(grand )?(totals?|sum)"?{re.escape(separator)}', lines["text"][-1]):
+        lines = lines.head(-1)  # a spreadsheet's row of totals
     cells = csv_fields(lines["text"], separator, _places(names, fields))
     cells = cells.with_columns(plain_numbers(cell, separator) for cell in cells if fields[cell.name].is_numeric())
     return lines.with_columns(cells.select(body=pl.struct(pl.all()).struct.json_encode()))
