@@ -50,12 +50,15 @@ _PROSE = (
     r"(?i)(?:true|false|null|none|undefined|not|missing|required|invalid|incorrect|wrong|expired|empty"
     r"|authentication|authorization)\.?"
 )
+_BACKEND = r"[0-9a-f]{8}\.[0-9a-f]{1,6}"  # PostgreSQL's session_id: a start time and a pid
 _UNIT = r".*\.(?:service|timer|socket|scope|slice|mount|target)"
 _PAYLOAD = r"(?:data|payload|body|args|kwargs|returnvalue|prompt|candidate|params)"
 _SQL = (
     r"STATEMENT: |statement: |\bexecute [^ :]+: |[pP]arameters: |\x22(?:statement|query)\x22:"
     r"|(?i-u:\binsert\s+into\b|\bdelete\s+from\b|\bupdate\s+[!-~]+\s+set\b|\b(?:alter|create)\s+(?:user|role)\b)"
-    r"|\b(?:SELECT|UPDATE|VALUES|WHERE)\s|\bselect\s.*\sfrom\s"
+    r"|\b(?:VALUES|WHERE|CALL)\s|\bselect\s.*\sfrom\s"
+    # Not `UPDATE waiting`, which is the state of a PostgreSQL process.
+    r"|\b(?:SELECT|UPDATE)\s(?:[^w]|w[^a]|wa[^i]|wai[^t]|waiting[^\x22])"
 )
 
 _SECRETS = (
@@ -75,7 +78,7 @@ _SECRETS = (
     ),
     Rule("secret", r"[Bb]earer |Basic ", r"(?P<a>[Bb]earer +|Basic +)(?P<s>[\w.~+/=-]{8,})", unless=_PROSE),
     Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\\")(?P<s>.+?)(?P<z>\\"|$)"""),
-    Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\[?")(?P<s>(?:[^"\\]|\\.)+)"""),
+    Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\[?")(?P<s>(?:[^"\\]|\\.)+)""", unless=_BACKEND),
     Rule("secret", _NAME_HINT, rf"""(?P<a>{_NAME}{_ASSIGN}\[?b?')(?P<s>[^']+)"""),
     Rule(
         "secret",
