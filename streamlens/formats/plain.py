@@ -83,13 +83,9 @@ _COMMIT_WORDS = {
     **{word: word for word in ("committed", "conflict", "abandoned", "exhausted", "error", "shed", "waiting")},
 }
 
-COMMIT_ROUTINE = (
-    has(TEXT_LINE, r'"attempt": ?1[,}]')
-    & has(TEXT_LINE, r'"outcome": ?"committed"')
-    & has(TEXT_LINE, rf'"duration_ms": ?\d{{1,{len(str(ROUTINE_MS - 1))}}}[.,}}]')
-    & ~has(TEXT_LINE, r'"link": ?[1-9]')
-    & TEXT_LINE.str.ends_with("}")
-)
+# Keys in another order are read just the same, only more slowly.
+_FIRST_TIME = rf'"attempt": ?1, ?"outcome": ?"committed", ?"duration_ms": ?\d{{1,{len(str(ROUTINE_MS - 1))}}}[.,]'
+COMMIT_ROUTINE = has(TEXT_LINE, _FIRST_TIME) & ~has(TEXT_LINE, r'"link": ?[1-9]') & TEXT_LINE.str.ends_with("}")
 
 
 def parse_commits(lines: pl.DataFrame) -> Tables:

@@ -50,6 +50,7 @@ class Loader:
 
         self._reader = Reader(self.sources, options)
         dated = self._reader.date(kept)
+        del kept
         parsed = parse(dated)
         assert self._reader.clock
         self.assumptions = self._reader.clock.assumptions

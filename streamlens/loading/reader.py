@@ -12,8 +12,10 @@ from streamlens.formats.base import MESSAGE, Format
 from streamlens.loading.recognition import Source
 from streamlens.loading.sifting import Kept
 from streamlens.options import Options
+from streamlens.patterns import has
 from streamlens.sources import stamps
 from streamlens.sources.clock import Clock, read_stamps
+from streamlens.sources.fields import collect
 from streamlens.sources.wrappers import peel
 from streamlens.systems import System
 
@@ -43,7 +45,7 @@ class Reader:
         frames = {found: self._ordered(parts) for found, parts in kept.items() if parts}
         frames = frames or {None: pl.DataFrame(schema=_KEPT)}
         lines = pl.concat(self._with_stamps(frame, found, place) for place, (found, frame) in enumerate(frames.items()))
-        lines = read_stamps(lines.collect())
+        lines = read_stamps(collect(lines, sum(frame.height for frame in frames.values())))
         if self.clock is None:
             members = {source.name: source.member for source in self._sources}
             systems = {
@@ -81,7 +83,7 @@ class Reader:
         other = found.reference if found and found.reference is not None else pl.lit(None, pl.String)
         from_host = pl.col("host").is_not_null() & stamp.is_null() & ~outer.str.ends_with("Z")
         return (
-            peel(frame.lazy())
+            peel(frame)
             .with_columns(stamp=own)
             .with_columns(stamp.fill_null(stamps.find(pl.when(stamp.is_null()).then(MESSAGE))))
             .with_columns(
@@ -112,12 +114,14 @@ def parse(dated: Dated) -> Parsed:
     """Run each format's parser, and set aside rows that lack what their table requires."""
     parsed = Parsed()
     for found, lines in dated.items():
-        wanted = lines.filter("wanted", MESSAGE.str.strip_chars() != "")
+        wanted = lines.filter("wanted", has(MESSAGE, r"\S")) if found else lines.clear()
         if found is None or wanted.is_empty():
             continue
-        cut = MESSAGE.str.starts_with('{"') & ~MESSAGE.str.strip_chars_end().str.ends_with("}")
-        parsed.rejected.append(wanted.filter(cut).select("file", "line"))
-        for table, rows in found.parse(wanted.filter(~cut)).items():
+        cut = MESSAGE.str.starts_with('{"') & ~has(MESSAGE, r"\}\s*$")
+        if (broken := wanted.select(cut).to_series()).any():
+            parsed.rejected.append(wanted.filter(broken).select("file", "line"))
+            wanted = wanted.filter(~broken)
+        for table, rows in found.parse(wanted).items():
             if rows.is_empty():
                 continue
             if table == "processes" and found.system:

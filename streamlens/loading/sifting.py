@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import compress
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from streamlens.sources.wrappers import may_be_shared, unwrap_json
 # Some lines are kept whether wanted or not. They show the span that a file covers, and where a time lies in it.
 _EDGE = 40
 _EVERY = 1024
+_MANY_LINES = 100  # from here, one search for any signature costs less than a search for each
 _file, _line = pl.col("file"), pl.col("line")
 
 Kept = dict[Format | None, list[pl.DataFrame]]
@@ -135,41 +137,53 @@ def _marked(lines: pl.DataFrame, found: Format | None, shared: bool) -> pl.DataF
         wanted = place - pl.when(wanted).then(place).forward_fill().fill_null(0) <= found.follow
     if found.routine is None:
         return lines.with_columns(wanted=wanted, routine=False)
-    lines = lines.with_columns(wanted=wanted).filter(pl.col("wanted") | pl.col("sample"))
-    lines = lines.with_columns(routine=pl.col("wanted") & found.routine)
-    return lines.with_columns(pl.col("wanted") & ~pl.col("routine"))
+    lines = lines.with_columns(wanted=wanted)
+    # Searches pass over nulls at no cost, and masking copies no text as filtering would.
+    routine = lines.select(pl.when("wanted").then(TEXT_LINE).alias("body")).with_columns(routine=found.routine)[
+        "routine"
+    ]
+    routine = routine.fill_null(False) & lines["wanted"]
+    return lines.with_columns(wanted=lines["wanted"] & ~routine, routine=routine)
 
 
 def _recognise(lines: pl.DataFrame, sources: list[Source], formats: Sequence[Format]) -> dict[str, list[Format]]:
     """Each file's formats, given what its earlier blocks showed."""
     known = {source.name: list(source.formats) for source in sources}
-    open_to = {source.name: source for source in sources if formats and not source.settled}
-    if not open_to:
+    unsettled = [source for source in sources if formats and not source.settled]
+    if not unsettled:
         return known
+    signed = [found for found in formats if found.signature]
     member = sources[0].member
+    if len(member.head) < HEAD_BYTES:
+        seen = _signatures(lines, signed)
+    else:
+        own = known[member.name]
+        seen = _signatures(lines.filter("sample"), [found for found in signed if found not in own])
+        own = _chosen(sources[0], own, seen[member.name])
+        # Once a program's own large log is recognised, only its samples are searched for a second system.
+        if not own or may_be_shared(member.head):
+            sought = [found for found in signed if found not in own and not found.fallback]
+            seen[member.name] += _signatures(lines, sought)[member.name]
+    return known | {source.name: _chosen(source, known[source.name], seen[source.name]) for source in unsettled}
 
-    def look(where: pl.DataFrame, among: Sequence[Format], fits: Callable[[str, Format], bool]) -> None:
-        sought = [f for f in among if any(f not in known[name] and fits(name, f) for name in open_to)]
-        if sought and where.height > 2000:
-            where = where.filter(has(TEXT_LINE, "|".join(str(f.signature) for f in sought)))
-        if sought and where.height:
-            seen = where.select("file", *(has(TEXT_LINE, str(f.signature)).alias(str(n)) for n, f in enumerate(sought)))
-            for name, *answers in seen.group_by("file").agg(pl.all().any()).iter_rows():
-                new = [f for f, yes in zip(sought, answers, strict=True) if yes and name in open_to and fits(name, f)]
-                known[name] += [f for f in new if f not in known[name]]
 
-    signed = [f for f in formats if f.signature]
-    strong = [f for f in signed if not f.weak and not f.fallback]
-    large = len(member.head) >= HEAD_BYTES
-    if large:
-        look(lines.filter("sample"), strong, lambda *_: True)
-    # Once a program's own large log is recognised, only its samples are searched for a second system.
-    if not large or not known[member.name] or may_be_shared(member.head):
-        look(lines, strong, lambda *_: True)
-    for name, source in open_to.items():
-        if source.fallback and not known[name]:
-            known[name].append(source.fallback)
-    look(lines.filter("sample") if large else lines, [f for f in signed if f.fallback], lambda name, _: not known[name])
-    weak = [f for f in signed if f.weak and not f.fallback]
-    look(lines, weak, lambda name, f: not known[name] or f.system in [other.system for other in known[name]])
-    return known
+def _signatures(lines: pl.DataFrame, formats: Sequence[Format]) -> dict[str, list[Format]]:
+    """The formats whose signature is in each file."""
+    seen: dict[str, list[Format]] = defaultdict(list)
+    patterns = [str(found.signature) for found in formats]
+    if lines.height > _MANY_LINES:
+        lines = lines.filter(has(TEXT_LINE, "|".join(patterns)))
+    if lines.height:
+        hits = lines.select("file", *(has(TEXT_LINE, pattern).alias(str(n)) for n, pattern in enumerate(patterns)))
+        for name, *answers in hits.group_by("file").agg(pl.all().any()).iter_rows():
+            seen[name] = list(compress(formats, answers))
+    return seen
+
+
+def _chosen(source: Source, known: list[Format], seen: list[Format]) -> list[Format]:
+    """Strong signatures count first, then fallbacks if there were none, then weak ones that fit the rest."""
+    chosen = list(dict.fromkeys(known + [found for found in seen if not found.weak and not found.fallback]))
+    chosen = chosen or ([source.fallback] if source.fallback else [found for found in seen if found.fallback][:1])
+    systems = [found.system for found in chosen]
+    weak = [found for found in seen if found.weak and not found.fallback and (not chosen or found.system in systems)]
+    return list(dict.fromkeys(chosen + weak))

@@ -12,17 +12,24 @@ _SLICE = 50_000  # rows decoded at once, which bounds the copy that decoding nee
 _YES, _NO = ["true", "t", "1", "yes", "y", "wahr", "vrai"], ["false", "f", "0", "no", "n", "falsch", "faux"]
 
 
+def collect(plan: pl.LazyFrame, rows: int) -> pl.DataFrame:
+    """Streaming spreads many rows over the cores, but takes longer to set up than a few rows take."""
+    return plan.collect(engine="streaming" if rows > 20_000 else "in-memory")
+
+
 def json_fields(texts: pl.Series, fields: Columns) -> pl.DataFrame:
     """One row for each text. A field that is absent or of the wrong kind is null, as is all of a line that is not JSON.
 
     Numbers are accepted as text and text as numbers; a nested value is its JSON text.
     """
+    if not texts.str.contains("{", literal=True).any():
+        return pl.select(pl.repeat(None, len(texts), dtype=dtype).alias(name) for name, dtype in fields.items())
     schema = dict.fromkeys(fields, pl.String)
     text = pl.col("text")
 
     def decode(part: pl.DataFrame) -> pl.DataFrame:
         lines = io.BytesIO()
-        objects = pl.when(text.str.starts_with("{") & text.str.ends_with("}")).then(text).otherwise(pl.lit("{}"))
+        objects = pl.when(has(text, r"^\s*\{") & has(text, r"\}\s*$")).then(text).otherwise(pl.lit("{}"))
         part.select(objects).write_csv(lines, include_header=False, quote_style="never")
         decoded = pl.read_ndjson(lines.getvalue(), schema=schema, ignore_errors=True)
         if decoded.height != part.height:
@@ -35,7 +42,7 @@ def json_fields(texts: pl.Series, fields: Columns) -> pl.DataFrame:
         except pl.exceptions.ComputeError:  # polars gives up on all lines at the first that is malformed
             return decode(part.select(text.str.json_path_match("$")))
 
-    frame = texts.str.strip_chars().to_frame("text")
+    frame = texts.to_frame("text")
     return pl.concat([pl.DataFrame(schema=dict(fields)), *map(tolerant, frame.iter_slices(_SLICE))])
 
 
@@ -83,7 +90,7 @@ def csv_fields(texts: pl.Series, separator: str, places: dict[str, int]) -> pl.D
         return pl.when(value.str.starts_with('"')).then(inner).otherwise(value).replace("", None)
 
     frame = texts.to_frame("text").lazy().select(cells=cells)
-    return frame.select(cell(place).alias(name) for name, place in places.items()).collect()
+    return collect(frame.select(cell(place).alias(name) for name, place in places.items()), len(texts))
 
 
 def plain_numbers(values: pl.Series, separator: str) -> pl.Series:

@@ -11,7 +11,7 @@ import polars as pl
 
 from streamlens.sources.members import COLOUR, HEAD_BYTES, Member
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**22
 _THREADS = min(os.cpu_count() or 1, 4)
 
 Outcome = TypeVar("Outcome")
@@ -28,12 +28,9 @@ class _Block:
     last: Future[int] = field(default_factory=Future)
 
     def lines(self) -> pl.DataFrame:
-        content = self.contents[0] if len(self.contents) == 1 else b"\n" + b"".join(c[1:] for c in self.contents)
-        if not content.isascii():
-            content = content.decode(errors="replace").encode()
+        content = b"".join(self.contents)
         try:
-            # The leading newline keeps polars from taking the first bytes for a compression header.
-            text = pl.read_lines(content, name="text").slice(1)
+            text = _split(content)
             before = self.before.result() if self.before else 0
             self.last.set_result(before + text.height)
         except BaseException as error:
@@ -43,7 +40,7 @@ class _Block:
             text = text.select(pl.col("text").str.replace_all(rf"{COLOUR}|\x00+", ""))
         if len(self.members) == 1:
             return text.with_row_index("line", before + 1).select(pl.lit(self.members[0].name).alias("file"), pl.all())
-        sizes = {"file": [m.name for m in self.members], "size": [c.count(b"\n") - 1 for c in self.contents]}
+        sizes = {"file": [m.name for m in self.members], "size": [c.count(b"\n") for c in self.contents]}
         numbers = pl.DataFrame(sizes).select("file", line=pl.int_ranges(1, pl.col("size") + 1, dtype=pl.UInt32))
         return numbers.explode("line").hstack(text)
 
@@ -64,6 +61,15 @@ def each_block(members: Iterable[Member], work: Callable[[list[Member], pl.DataF
             yield pending.popleft().result()
 
 
+def _split(content: bytes) -> pl.DataFrame:
+    if content.startswith((b"\x1f", b"x", b"(")):  # polars would take these for the start of compressed data
+        return _split(b"\n" + content).slice(1)
+    try:
+        return pl.read_lines(content, name="text")
+    except pl.exceptions.ComputeError:  # a stray byte that is not UTF-8
+        return pl.read_lines(content.decode(errors="replace").encode(), name="text")
+
+
 def _is_large(member: Member) -> bool:
     return len(member.head) >= HEAD_BYTES
 
@@ -80,9 +86,9 @@ def _blocks(members: Iterable[Member]) -> Iterator[_Block]:
             for content in member.blocks(BLOCK_BYTES):
                 yield (block := _Block([member], [content], before))
                 before = block.last
-        elif content := b"".join(part[1:] for part in member.blocks(BLOCK_BYTES)):
+        elif content := b"".join(member.blocks(BLOCK_BYTES)):
             gathered.members.append(member)
-            gathered.contents.append(b"\n" + content)
+            gathered.contents.append(content)
             size += len(content)
     if gathered.members:
         yield gathered

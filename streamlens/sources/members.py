@@ -60,7 +60,7 @@ class Member:
         try:
             with self.opener() as stream:
                 # read1 hands over what is decoded so far; read would lose it when a cut archive raises.
-                while part := stream.read1(size):
+                while part := stream.read1(self._to_line_end(stream, size)):
                     parts.append(part)
                     waiting += len(part)
                     if waiting >= size:
@@ -78,23 +78,30 @@ class Member:
             yield b"".join(parts)
 
     def blocks(self, size: int) -> Iterator[bytes]:
-        """Whole lines, about `size` bytes at a time. Each block begins with the newline that precedes its lines."""
-        rest = [b"\n"]
+        """Whole lines, about `size` bytes at a time."""
+        rest: list[bytes] = []
+        only_returns = b"\r" in self.head and b"\n" not in self.head
         for number, piece in enumerate(self.pieces(size)):
-            if number == 0:
-                piece = piece.removeprefix(b"\xef\xbb\xbf")
-            if b"\r" in self.head and b"\n" not in self.head:
-                piece = piece.replace(b"\r", b"\n")
-            end = piece.rfind(b"\n")
-            if end < 0:
-                rest.append(piece)
-                if sum(map(len, rest)) > MAX_LINE_BYTES:
-                    raise StreamlensError(f"{self.name}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-                continue
-            yield b"".join([*rest, memoryview(piece)[: end + 1]])
-            rest = [piece[end:]]
-        if sum(map(len, rest)) > 1:
+            piece = piece if number else piece.removeprefix(b"\xef\xbb\xbf")
+            piece = piece.replace(b"\r", b"\n") if only_returns else piece
+            end = piece.rfind(b"\n") + 1
+            if sum(map(len, rest)) + (piece.find(b"\n") if end else len(piece)) > MAX_LINE_BYTES:
+                raise StreamlensError(f"{self.name}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+            if end:
+                yield b"".join([*rest, piece[:end]])
+                rest = []
+            rest += [piece[end:]] if end < len(piece) else []
+        if rest:
             yield b"".join([*rest, b"\n"])
+
+    def _to_line_end(self, stream: Any, size: int) -> int:
+        """The size to read next. Stretching it to the end of a line spares `blocks` a copy of each piece."""
+        if self.path is None or (start := stream.tell()) + size >= self.size:
+            return size
+        stream.seek(start + size)
+        tail = stream.readline(HEAD_BYTES)
+        stream.seek(start)
+        return size + len(tail)
 
     def whole(self) -> bytes:
         """All the bytes, for a document that cannot be read by the line."""

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from streamlens.patterns import grab, has
+from streamlens.patterns import grab
+from streamlens.sources.fields import collect
 from streamlens.words import NO_DATE_YEAR, NO_YEAR_LEAP
 
 WHOLE, NO_YEAR, NO_DATE = 0, 1, 2
@@ -103,7 +104,7 @@ def read(stamps: pl.Series) -> pl.DataFrame:
             + pl.when(has_seconds).then(second).otherwise(0),
             number=number,
         )
-        .collect()
+        .pipe(collect, len(stamps))
     )
     distinct = parts.select("before", "after").unique().drop_nulls()
     spellings = pl.DataFrame([(*key, *_spelling(*key)) for key in distinct.iter_rows()], _SPELLING, orient="row")
@@ -128,11 +129,6 @@ def instants(stamps: pl.Series, offsets: pl.Series | None = None) -> pl.Series:
     whole = (pl.col("lacks") == WHOLE) & pl.col("day_first").is_null()
     utc = pl.when(whole).then(pl.col("wall") - pl.duration(seconds=offset)).dt.replace_time_zone("UTC")
     return read(stamps).select(utc.alias(stamps.name)).to_series()
-
-
-def is_stamp(text: pl.Expr) -> pl.Expr:
-    """Whether the text holds a stamp with a date."""
-    return has(text, STAMP)
 
 
 def _epoch(number: pl.Expr) -> tuple[pl.Expr, pl.Expr]:

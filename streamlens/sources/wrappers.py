@@ -61,16 +61,20 @@ def unwrap_json(texts: pl.Series) -> pl.Series:
     return json_fields(texts, _JSON_FIELDS).with_columns(text=texts).select(unwrapped).to_series()
 
 
-def peel(lines: pl.LazyFrame) -> pl.LazyFrame:
+def peel(lines: pl.DataFrame) -> pl.LazyFrame:
     """Split `body` into `message` and what the collector knew: `outer` stamp, `host`, `program`, `pid`, `service`."""
     body, header = pl.col("body"), pl.col("header").struct
+    if lines["body"].str.starts_with("{").all():
+        bare = dict.fromkeys(["service", "outer", "host", "program"], pl.lit(None, pl.String))
+        return lines.lazy().with_columns(**bare, pid=pl.lit(None, pl.Int64), message=body).drop("body")
     prefix = body.str.extract(ascii_only(_SERVICE), 0)
     service = grab(pl.col("prefix"), r"^(?:\[pod/)?([^\] ]+)")
     is_service = ~service.is_in(_LEVEL_WORDS)
     # `<stamp> INFO name: ` is an application's own prefix, though it has the shape of syslog's.
     is_origin = ~header.field("host").is_in(_LEVEL_WORDS)
     return (
-        lines.with_columns(prefix=prefix)
+        lines.lazy()
+        .with_columns(prefix=prefix)
         .with_columns(
             service=pl.when(is_service).then(service),
             body=pl.when(is_service).then(body.str.strip_prefix(pl.col("prefix"))).otherwise(body),
@@ -82,8 +86,8 @@ def peel(lines: pl.LazyFrame) -> pl.LazyFrame:
             program=pl.coalesce(pl.when(is_origin).then(header.field("tag")), "service"),
             pid=pl.when(is_origin).then(header.field("pid").cast(pl.Int64, strict=False)),
             message=body.str.strip_prefix(
-                pl.when(~is_origin).then(header.field("outer") + " ").otherwise(header.field("all")).fill_null("")
-            ),
+                pl.when(~is_origin).then(header.field("outer") + " ").otherwise(header.field("all"))
+            ).fill_null(body),
         )
         .drop("prefix", "header", "body")
     )
