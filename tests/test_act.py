@@ -137,6 +137,12 @@ def test_another_streams_error_does_not_vouch_for_the_first_attempt(diagnose):
     assert verdict(diagnose(log)) == ("handler_error_early", "likely")
 
 
+def test_an_earlier_events_trace_entry_does_not_vouch_for_the_first_attempt(diagnose):
+    entry = say(-40, f">> drained {STREAM}<-order [#3 Placed] ⚠ @3/0 (gateway answered 500)", "trace")
+    log = [entry, retrying(-30, 1), *attempts(busy, throws, throws, throws), spent(30.21)]
+    assert verdict(diagnose(log))[0] == "handler_error_early"
+
+
 def test_an_estimated_time_uses_the_lease_that_retries_show(diagnose):
     leased_until = datetime.fromtimestamp(T0 + 150, UTC).isoformat()
     table = {"retry": 4, "error": no_progress(0)[2], "leased_until": leased_until}

@@ -89,15 +89,15 @@ def test_a_thrown_error_counts_a_commit_whose_line_was_suppressed(tmp_path, part
 
 
 @pytest.mark.parametrize(
-    ("below", "cause", "confidence"),
+    ("below", "cause"),
     [
-        (" code=TRANSACTION_COMMIT_CONFLICT_TIMEOUT statusCode=503", "abandoned_at_budget", "likely"),
-        (" {\n  statusCode: 503,\n  retryable: false\n}", "abandoned_partial", "confirmed"),
+        (" code=TRANSACTION_COMMIT_CONFLICT_TIMEOUT statusCode=503", "abandoned_at_budget"),
+        (" {\n  statusCode: 503,\n  retryable: false\n}", "abandoned_partial"),
     ],
 )
-def test_a_thrown_error_alone(tmp_path, below, cause, confidence):
+def test_a_thrown_error_alone(tmp_path, below, cause):
     (finding,) = diagnose(tmp_path, [thrown(100, below=below)]).findings
-    assert (finding.subject, finding.cause, finding.confidence) == ("unknown table", cause, confidence)
+    assert (finding.subject, finding.cause, finding.confidence) == ("unknown table", cause, "likely")
 
 
 def test_an_excerpt_with_no_prefix(tmp_path):
@@ -147,6 +147,11 @@ def test_a_trace_alone_shows_a_wedge_but_not_its_table(tmp_path, resumed):
     trace = [attempt(t, f"s{t}", "error", 0, table="Note") for t in range(100, 200, 10)]
     trace += [attempt(t, f"c{t}", "committed", 2) for t in (10, resumed) if t]
     assert told(diagnose(tmp_path, trace=trace, limit="45s")) == [("unknown table", "wedged", 1, 55, resumed)]
+
+
+def test_sheds_far_apart_with_no_work_between_are_one_wedge(tmp_path):
+    trace = [attempt(t, f"s{t}", "error", 0) for t in (100, 101, 102, 2000, 2001, 2002)]
+    assert told(diagnose(tmp_path, trace=trace, limit="45s")) == [("unknown table", "wedged", 1, 55, None)]
 
 
 def test_instant_errors_among_successes_are_no_wedge(tmp_path):

@@ -92,11 +92,11 @@ def _finding(scope: Scope, judge: Judge, budget: Budget, worst: Row, attempts: p
         *((row(place), "another commit of the episode") for place in worst.others),
     ]
     assumed = budget.basis == "assumed" and not own_budget and worst.budget_s and not (worst.abandoned or worst.replay)
-    doubts = (
-        [f"No file states the budget, so the default of {words.duration(worst.budget_s)} is assumed."]
-        if assumed
-        else []
-    )
+    doubts = []
+    if assumed:
+        doubts.append(f"No file states the budget, so the default of {words.duration(worst.budget_s)} is assumed.")
+    if worst.subject == UNKNOWN_TABLE:
+        doubts.append("No line names the table, so commits on several tables may be counted together.")
     verdict = judge.verdict(answers, cited, doubts if worst.cause != UNKNOWN else ())
     if assumed:
         verdict["missing"] = list(dict.fromkeys([*verdict["missing"], scope.system.fetch["budget"]]))

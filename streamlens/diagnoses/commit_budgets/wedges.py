@@ -24,7 +24,7 @@ class _Fate(NamedTuple):
     held: bool = False
     """Lines show that it was still stuck when the process or the record ended."""
     imagined: bool = False
-    """The thread worked on between its refusals, so no commit was stuck."""
+    """Sheds suggested it, but the thread worked on between them, or an earlier commit accounts for them."""
 
 
 _FATE = {
@@ -49,7 +49,7 @@ def follow(scope: Scope, attempts: pl.DataFrame, commits: pl.DataFrame, budget_s
         for place, thread, start, end in slow["place", "thread", "start", "end"].rows()
     ]
     if waiting := [Row(**row) for row in dated.filter(_outcome == "waiting").iter_rows(named=True)]:
-        fates += _fates(scope, attempts, waiting, shed_on)
+        fates += _fates(scope, attempts, sheds, waiting, shed_on)
     watched = scope.sources.select(pl.col("end").max().dt.epoch("us") / 1e6).item()
     return (
         commits.join(pl.DataFrame(fates, _FATE, orient="row"), on="place", how="left", maintain_order="left")
@@ -59,7 +59,9 @@ def follow(scope: Scope, attempts: pl.DataFrame, commits: pl.DataFrame, budget_s
     )
 
 
-def _fates(scope: Scope, attempts: pl.DataFrame, waiting: list[Row], shed_on: Timeline) -> list[_Fate]:
+def _fates(
+    scope: Scope, attempts: pl.DataFrame, sheds: pl.DataFrame, waiting: list[Row], shed_on: Timeline
+) -> list[_Fate]:
     starts = Timeline(scope["processes"].filter("own", pl.col("event") == "start"))
     for commit in waiting:
         restart = starts.first(commit.end, NEVER)
@@ -68,15 +70,32 @@ def _fates(scope: Scope, attempts: pl.DataFrame, waiting: list[Row], shed_on: Ti
     windows = [(commit.end, (commit.last_shed.t if commit.last_shed else commit.end) + _QUIET_S) for commit in waiting]
     later = pl.concat([attempts, scope.recall("commit_attempts", during=windows)])
     later = later.filter(_outcome != "shed", pl.col("origin").ne_missing("source_apply"))
-    work_on = Timeline(later.with_columns(submitted=SUBMITTED), "thread")
-    return [_fate(commit, shed_on, work_on) for commit in waiting]
-
-
-def _fate(commit: Row, shed_on: Timeline, work_on: Timeline) -> _Fate:
-    thread, end, until, last_shed = commit.thread, commit.end, commit.until, commit.last_shed
     # Deletes are not shed, so other work on the thread shows a settling only once the shedding has stopped.
-    work = (row for row in work_on.between(end + 1e-3, until, thread) if row.submitted > end)
-    resumed = next((row for row in work if not shed_on.count(row.t, min(row.t + _STILL_S, until), thread)), None)
+    refusals = sheds.drop_nulls("ts").select("thread", next_shed=SECONDS).sort("next_shed")
+    free = (
+        later.drop_nulls("ts")
+        .with_columns(t=SECONDS, submitted=SUBMITTED)
+        .sort("t", maintain_order=True)
+        .join_asof(refusals, left_on="t", right_on="next_shed", by="thread", strategy="forward", check_sortedness=False)
+        .filter((pl.col("next_shed") - pl.col("t") > _STILL_S).fill_null(True))
+    )
+    work_on, free_on = Timeline(later, "thread"), Timeline(free, "thread")
+    fates = []
+    stuck_until: dict[str | None, float] = {}
+    for commit in sorted(waiting, key=lambda commit: commit.end):
+        fate = _fate(commit, shed_on, work_on, free_on)
+        # A quiet thread sheds seldom. Until it works again, those sheds are all the same commit's doing.
+        if commit.unnamed and commit.end < stuck_until.get(commit.thread, -NEVER):
+            fate = fate._replace(imagined=True)
+        elif not fate.imagined:
+            stuck_until[commit.thread] = fate.settled or fate.restarted or NEVER
+        fates.append(fate)
+    return fates
+
+
+def _fate(commit: Row, shed_on: Timeline, work_on: Timeline, free_on: Timeline) -> _Fate:
+    thread, end, until, last_shed = commit.thread, commit.end, commit.until, commit.last_shed
+    resumed = next((row for row in free_on.between(end + 1e-3, until, thread) if row.submitted > end), None)
     shed = shed_on.count(commit.start, resumed.submitted if resumed else until, thread)
     traced = bool(last_shed and last_shed.basis == "attempt")
     if commit.unnamed:

@@ -35,7 +35,6 @@ _STRIKES: Columns = {
     "quarantined": TIME,
     "scope": TEXT,
 }
-STRIKES = pl.Schema(_STRIKES)
 
 
 def diagnose(scope: Scope) -> Outcome:
@@ -67,7 +66,7 @@ def diagnose(scope: Scope) -> Outcome:
                 )
             )
     outcome.incidents = cluster(findings, _SAME_INCIDENT_S, partial(_incident, scope))
-    outcome.tables["strikes"] = pl.DataFrame(strikes, STRIKES, orient="row")
+    outcome.tables["strikes"] = pl.DataFrame(strikes, dict(_STRIKES), orient="row")
     _account(scope, quarantines, outcome)
     return outcome
 

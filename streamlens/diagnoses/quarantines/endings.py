@@ -158,8 +158,7 @@ def _expiry(
     claim: Row, taken: float, expired: Row | None, done: Row | None, found: list[Ending], signs: Signs
 ) -> list[Ending]:
     """An expired lock follows a blocked worker and a frozen store alike. The handler's time tells them apart."""
-    # A lock is renewed at half its life. Unstated, that life is at most the time until the stall was noticed.
-    slow = done is not None and (done.duration_s or done.t - claim.t) >= (signs.lease_s or taken - claim.t) / 2
+    slow = done is not None and _outlasted(claim, done, expired, taken, signs.lease_s)
     if found:
         # Errors that appear only once a slow handler returns are the blocked worker's own broken connections.
         if done and slow and found[0].t >= done.t - _ROUND_S:
@@ -179,6 +178,15 @@ def _expiry(
     if slow or (witness and not done):
         return [Ending(LEASE, expired or done, bool(slow and witness and expired), also)]
     return [Ending(STORE, expired, False, also)] if done and expired else []
+
+
+def _outlasted(claim: Row, done: Row, expired: Row | None, taken: float, lease_s: float | None) -> bool:
+    """Whether the handler's own time was enough to lose a lock that was fresh when it began."""
+    took = done.duration_s or done.t - claim.t
+    if lease_s:
+        return bool(took >= 0.9 * lease_s)
+    # A working store refuses the result at once, so then the lock had run out while the handler ran.
+    return bool(took > expired.t - done.t + _ROUND_S if expired else took >= (taken - claim.t) / 2)
 
 
 def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
@@ -204,10 +212,11 @@ def endings_of_first(
 ) -> list[Ending]:
     """For a first attempt that logs no claim. Its end lies about one spacing before the first retry, on any worker."""
     t, floor = first_retry.t, max(one.floor, first_retry.t - 1.5 * spacing - _SKEW_S)
-    for event, origin in (("handler_error", HANDLER), ("lease_lost", LEASE)):
-        rows = signs.of_stream.between(
-            max(one.floor, t - 600), t + 6 * spacing, first_retry.stream, event, backwards=True
-        )
+    # What precedes the stream's previous retry belongs to an earlier event, which was acknowledged in the end.
+    previous = signs.of_stream.last(one.floor, t - _ROUND_S, first_retry.stream, "claimed")
+    since = max(one.floor, previous.t if previous else -NEVER, t - max(6 * spacing, 60))
+    for event, origin, until in (("handler_error", HANDLER, t + _SKEW_S), ("lease_lost", LEASE, t + 6 * spacing)):
+        rows = signs.of_stream.between(since, until, first_retry.stream, event, backwards=True)
         if named := next((row for row in rows if row.attempt == 0), None):
             return [Ending(origin, named, True)]
     # With backoff the first retry may come sooner or later than the others suggest.
