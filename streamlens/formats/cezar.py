@@ -31,7 +31,7 @@ CEZAR = System(
     advice={
         "stale_lock": (
             "Check that its holder is gone, then remove the lock: `rm -- {held_path}`.",
-            "Polling has resumed. Should it stop again, remove .ai/cezar/automation-poll.lock in {freed_lock} "
+            "Polling has resumed. Should it stop again, remove `.ai/cezar/automation-poll.lock` in {freed_lock} "
             "once its pid is gone, instead of waiting ten minutes.",
             "Upgrade past 0.10.1: later releases take over a dead holder's lock at once, unless its pid was reused, "
             "as it is in containers.",

@@ -55,7 +55,9 @@ class Loader:
         assert self._reader.clock
         self.assumptions = self._reader.clock.assumptions
         seen = pl.concat(lines.select("file", "line", "ts", "sample", "stamped", "host") for lines in dated.values())
-        spans = seen.filter("stamped").group_by("file").agg(_ts.min(), end=_ts.max())
+        # A rotated part with no stamp of its own is dated by its neighbours.
+        spans = seen.filter(_ts.is_not_null(), pl.col("stamped") | ~pl.col("stamped").any().over("file"))
+        spans = spans.group_by("file").agg(_ts.min(), end=_ts.max())
         self.spans = {file: (start, end) for file, start, end in spans.iter_rows()}
         self._marks = seen.filter("stamped", "sample").select("file", "line", "ts").sort("file", "line")
         self._programs = _programs(dated)

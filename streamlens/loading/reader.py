@@ -43,7 +43,7 @@ class Reader:
     def date(self, kept: Kept) -> Dated:
         """Peel the lines, and give each a time: its own, or else that of the line above it."""
         frames = {found: self._ordered(parts) for found, parts in kept.items() if parts}
-        frames = frames or {None: pl.DataFrame(schema=_KEPT)}
+        frames = frames or {None: self._ordered([pl.DataFrame(schema=_KEPT)])}
         lines = pl.concat(self._with_stamps(frame, found, place) for place, (found, frame) in enumerate(frames.items()))
         lines = read_stamps(collect(lines, sum(frame.height for frame in frames.values())))
         if self.clock is None:
@@ -60,7 +60,7 @@ class Reader:
             if own["ts"].has_nulls() and (found is None or found.wanted):
                 # A microsecond later, so that a line with no stamp sorts after the one that dates it.
                 ts = pl.col("ts")
-                above = (ts.forward_fill() + timedelta(microseconds=1)).fill_null(ts.backward_fill()).over("file")
+                above = (ts.forward_fill() + timedelta(microseconds=1)).fill_null(ts.backward_fill()).over("family")
                 own = own.with_columns(ts.fill_null(above))
             dated[found] = own
         return dated

@@ -17,6 +17,7 @@ from streamlens.sources.rotation import date_in
 from streamlens.sources.stamps import NO_DATE, NO_YEAR, WHOLE
 
 DAY = timedelta(days=1)
+_SLACK = timedelta(seconds=5)  # threads write their lines a little out of order
 _LATE = timedelta(minutes=10)  # how far out of order a line may be
 _wall, _offset, _lacks, _file = pl.col("wall"), pl.col("offset"), pl.col("lacks"), pl.col("file")
 
@@ -47,7 +48,8 @@ def read_stamps(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_reference(frame: pl.DataFrame, reference: pl.DataFrame) -> pl.DataFrame:
-    wall, offset, lacks = (pl.col(f"other_{name}") for name in ("wall", "offset", "lacks"))
+    wall, offset = pl.col("other_wall"), pl.col("other_offset")
+    lacks = pl.when(wall.is_not_null()).then("other_lacks")
     utc = wall - pl.duration(seconds=offset.fill_null(0))
     days = ((utc - _wall).dt.total_seconds() / 86_400).round()
     swap = (pl.col("day_first") - wall).abs() < (_wall - wall).abs()
@@ -60,7 +62,7 @@ def _with_reference(frame: pl.DataFrame, reference: pl.DataFrame) -> pl.DataFram
         frame.hstack(reference.select(pl.col("wall", "offset", "lacks").name.prefix("other_")))
         .with_columns(
             wall=pl.when(replaced).then(wall).when(dated).then(_wall + pl.duration(days=days)).otherwise(_wall),
-            lacks=pl.when(replaced | dated).then(lacks).otherwise(_lacks),
+            lacks=pl.coalesce(pl.when(replaced | dated).then(lacks), _lacks),
             offset=pl.when(replaced).then(offset).otherwise(_offset),
         )
         .with_columns(
@@ -217,7 +219,11 @@ class Clock:
         )
 
     def _add_zones(self, lines: pl.DataFrame) -> pl.DataFrame:
-        nearby = _offset.forward_fill().backward_fill().over("family")
+        # A line takes the offset of the one above it, unless that puts it out of order because the clocks changed.
+        above, below = _offset.forward_fill(), _offset.backward_fill()
+        known, guessed = (_wall - pl.duration(seconds=offset) for offset in (_offset, above))
+        in_order = guessed.is_between(known.forward_fill() - _SLACK, known.backward_fill() + _SLACK)
+        nearby = pl.coalesce(pl.when(~in_order).then(below), above, below).over("family")
         lines = lines.with_columns(offset=pl.when(_wall.is_not_null()).then(nearby))
         naive = lines.select("file", "family", "wall", "offset").with_row_index()
         naive = naive.filter(_wall.is_not_null(), _offset.is_null())

@@ -49,7 +49,7 @@ def json_fields(texts: pl.Series, fields: Columns) -> pl.DataFrame:
 def convert(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Text as a number or a flag; null if it is neither."""
     if dtype == pl.Boolean:
-        word = text.str.to_lowercase()
+        word = text.str.to_lowercase().str.strip_suffix(".0")
         return (word.is_in(_YES) | pl.when(word.is_in(_NO)).then(False)).name.keep()
     if dtype.is_numeric():
         number = text.cast(pl.Float64, strict=False)

@@ -32,8 +32,6 @@ def chart(result: Result, incident: Incident) -> Figure | None:
 
 def timeline(result: Result) -> Page:
     """All incidents on one timeline."""
-    if len(result.incidents) == 1:
-        return nothing(f"There is one incident: {phrases.span(result.incidents[0])}.")
     return _or_nothing(overview.timeline(result), "No incident has a time to draw.")
 
 

@@ -49,7 +49,7 @@ def nothing_recognised(result: Result) -> str:
     """Why there is no result, in a line."""
     told = [f"{file}: {why}." for file, why in result.unread[:3]] + list(files(result))
     first_and_last = told[:3] + told[3:][-1:]
-    return "nothing was recognised. " + (" ".join(first_and_last) or "There are no files.")
+    return "nothing was recognised. " + (" | ".join(first_and_last) or "There are no files.")
 
 
 def files(result: Result) -> Iterator[str]:

@@ -48,7 +48,7 @@ class Jobs:
     def name_of(self, run: Row) -> str:
         """The job's name and id, or its whole command."""
         name: str = next((row.name for row in self.definitions.get(run.job, ()) if row.name), run.name or run.job)
-        return name if run.job in name else f"{name} ({run.job})"
+        return name if name == run.job or name.startswith(f"{run.job} (") else f"{name} ({run.job})"
 
     def schedule_of(self, job: str, revision: str | None) -> Row | None:
         """The schedule stated for this revision of the job, with all its cron lines as one."""

@@ -166,7 +166,7 @@ class Lives:
             # With no start time, a listing speaks only for its own moment: the present, if the gap is still open.
             begun = started(process) or (gap.start if gap.end is None else at)
             told, cited = f"the scheduler was alive as pid {process.pid}{cpu}", f"the scheduler is alive{cpu}"
-            suspended = process.state == "suspended" and at <= gap.until
+            suspended = process.state == "suspended" and at <= gap.until and len(listing.own) == 1
             life.up.append(Stretch(begun, at, told, [(process, cited)], shown=suspended, witnessed=True))
         if listing.own or at > gap.until or not self._system.process or self.ticks.count(at, gap.until - 1, gap.host):
             return

@@ -79,10 +79,10 @@ def _by_calendar(jobs: Jobs, days: Calendar, wait: Wait) -> Slots | None:
 def _fitting_offsets(days: Calendar, wait: Wait, edges: list[Row], witnesses: list[Row]) -> list[tuple[int, int]]:
     """The offsets before and after the wait that put its runs on slots: the same one if any does, or an hour apart."""
     fitting = [shift for shift in OFFSETS if all(days.fits(run.t, shift) for run in edges)]
-    agreed = [shift for shift in fitting if all(days.fits(run.t, shift) for run in witnesses)] or fitting
+    agreed = [shift for shift in fitting if all(days.fits(run.t, shift) for run in witnesses)]
     if agreed or not wait.after:
-        return [(shift, shift) for shift in agreed]
-    pairs = [(shift, shift + change) for shift in OFFSETS for change in (-3600, 3600)]
+        return [(shift, shift) for shift in agreed or fitting]
+    pairs = [(shift, shift + change) for shift in OFFSETS for change in (0, -3600, 3600)]
     return [pair for pair in pairs if days.fits(wait.before.t, pair[0]) and days.fits(wait.until, pair[1])]
 
 

@@ -91,7 +91,13 @@ def lanes(result: Result, incident: Incident | None = None) -> Figure | None:
     ]
     if not any(layer.data.values for layer in layers):
         return None
-    key = ["A tick is a run", "a cross is a missed slot" * bool(slots), "▲ is a start and ▼ a stop" * bool(restarts)]
+    changes = {mark["event"] for mark in restarts}
+    key = [
+        "A tick is a run",
+        "a cross is a missed slot" * bool(slots),
+        "▲ is a start" * ("start" in changes),
+        "▼ is a stop" * bool(changes - {"start"}),
+    ]
     key.append(f"{len(shown)} of {jobs.height:,} jobs" * (jobs.height > shown.height))
     title = incident.title if incident else "No job has a gap"
     return theme.finish(

@@ -58,6 +58,9 @@ def timeline(result: Result) -> Figure | None:
         if one.start
     ]
     times = [point[edge] for point in data + rest for edge in ("at", "end") if edge in point]
+    if len(shown) == 1:  # a lone incident is shown within all that its files cover
+        spans = result.bundle.sources.filter(pl.col("scope") == shown[0][1].lead.scope).drop_nulls("start")
+        times += [ms(moment) for moment in (*spans["start"], *spans["end"]) if words.is_dated(moment)]
     window = padded(min(times), max(times), 0.08, 60)  # type: ignore[type-var, arg-type]
     lanes += [str(point["lane"]) for point in rest[:1]]
     base = chart(data).encode(

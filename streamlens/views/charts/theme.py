@@ -15,7 +15,7 @@ from streamlens.views.figures import Figure
 from streamlens.views.palette import COLOURS, FAINT, INK, MUTED
 from streamlens.views.phrases import visible
 
-WIDTH = 700
+WIDTH = 720
 MOST_LANES = 14
 _BINS = 330
 
@@ -125,7 +125,7 @@ def lane_axis(lanes: Sequence[str]) -> Any:
         "lane:N",
         scale=alt.Scale(domain=list(lanes)),
         title=None,
-        axis=alt.Axis(ticks=False, domain=False, labelPadding=8),
+        axis=alt.Axis(ticks=False, domain=False, labelPadding=12),
     )
 
 

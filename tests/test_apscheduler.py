@@ -1,0 +1,126 @@
+"""APScheduler's prefixes and triggers, and the real library killed and restarted."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+import streamlens as sl
+from tests.writing import at, causes, diagnose, span
+
+PREFIXES = {
+    "plain": lambda t, text: f"{at(t, '%Y-%m-%d %H:%M:%S,000')} INFO apscheduler.scheduler: {text}",
+    "day first, local": lambda t, text: f"[{at(t + 7200, '%d/%m/%Y %H:%M:%S')}] INFO {text}",
+    "loguru": lambda t, text: (
+        f"{at(t, '%Y-%m-%d %H:%M:%S.000')} | INFO     | apscheduler.executors.base:run_job:1 - {text}"
+    ),
+    "level first": lambda t, text: f"INFO {at(t, '%Y-%m-%d %H:%M:%S')} base 77 {text}",
+    "time only": lambda t, text: f"{at(t, '%H:%M:%S')} INFO {text}",
+    "json": lambda t, text: json.dumps({"asctime": at(t, "%Y-%m-%d %H:%M:%S,000"), "message": text}),
+    "structlog": lambda t, text: json.dumps({"event": text, "level": "info", "timestamp": at(t)}),
+}
+
+
+def job(name, t, trigger="interval[0:01:00]"):
+    return f'"{name} (trigger: {trigger}, next run at: {at(t, "%Y-%m-%d %H:%M:%S")} UTC)"'
+
+
+def runs(name, start, end, step=60, **trigger):
+    scheduled = "%Y-%m-%d %H:%M:%S+00:00"
+    return [
+        (t, f"Running job {job(name, t, **trigger)} (scheduled at {at(t, scheduled)})")
+        for t in range(start, end + 1, step)
+    ]
+
+
+def log(*parts, prefix="plain"):
+    lines = sorted([(-5, "Scheduler started"), *(one for part in parts for one in part)], key=lambda one: one[0])
+    return {"app.log": [PREFIXES[prefix](t, text) for t, text in lines]}
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_any_prefix_gives_the_same_gap(tmp_path, prefix):
+    name = "main.<locals>.sync [eu]"
+    files = log(runs(name, 0, 600), [(1500, "Scheduler started")], runs(name, 1560, 2000), prefix=prefix)
+    (finding,) = diagnose(tmp_path, files).findings
+    assert (finding.subject, finding.cause, span(finding)) == (name, "process_down", (600, 1560))
+
+
+def test_missed_by_after_a_restart_is_no_stall(tmp_path):
+    restart = [(1510, "Scheduler started"), (1510, f"Run time of job {job('a', 1560)} was missed by 0:00:10.000000")]
+    result = diagnose(
+        tmp_path, log(runs("a", 0, 600), [(610, "Scheduler has been shut down")], restart, runs("a", 1560, 2000))
+    )
+    assert causes(result) == [("process_down", "confirmed")]
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        [runs("a", 0, 600), runs("a", 1500, 2000)],
+        [[(0, 'Added job "a" (id: 7f) to job store "default"')], runs("a", 0, 600), [(620, "Removed job 7f")]],
+        [runs("a", 0, 600), runs("a", 1220, 2000, 600, trigger="interval[0:10:00]")],
+        [runs("a", 300, 300, trigger="date[2026-06-02 08:05:00 UTC]")],
+    ],
+    ids=["paused", "removed", "rescheduled", "one-off"],
+)
+def test_a_job_that_was_meant_to_stop_is_no_gap(tmp_path, story):
+    assert diagnose(tmp_path, log(runs("steady", 0, 2000), *story)).findings == []
+
+
+def test_a_paused_scheduler_and_a_quick_deploy_are_no_gap(tmp_path):
+    paused = [(610, "Paused scheduler job processing"), (1490, "Resumed scheduler job processing")]
+    deploy = [(2030, "Scheduler has been shut down"), (2035, "Scheduler started")]
+    assert (
+        diagnose(
+            tmp_path, log(runs("a", 0, 600), paused, runs("a", 1500, 1980), deploy, runs("a", 2095, 2500))
+        ).findings
+        == []
+    )
+
+
+@pytest.mark.parametrize("days", ["mon-fri", "0-4"])
+def test_weekdays_count_from_monday(tmp_path, days):
+    """The scenario begins on a Tuesday, so days 4 and 5 are the weekend."""
+    trigger = f"cron[day_of_week='{days}', hour='8']"
+    daily = [runs("a", day * 86_400, day * 86_400, trigger=trigger) for day in (0, 1, 2, 3, 6, 8)]
+    (finding,) = diagnose(tmp_path, log(*daily)).findings
+    assert (span(finding), finding.metrics["missed_runs"]) == ((6 * 86_400, 8 * 86_400), 1)
+
+
+def test_warnings_alone_show_a_job_that_is_always_too_late(tmp_path):
+    late = [f"Run time of job {job('a', t)} was missed by 0:00:01.500000" for t in range(0, 600, 60)]
+    assert causes(diagnose(tmp_path, {"app.log": late})) == [("stalled", "likely")]
+
+
+PROGRAM = """
+import logging, sys
+from apscheduler.schedulers.blocking import BlockingScheduler
+
+logging.basicConfig(filename=sys.argv[1], level="INFO", format="%(asctime)s %(levelname)s %(name)s %(message)s")
+scheduler = BlockingScheduler(timezone="UTC")
+scheduler.add_job(lambda: None, "interval", seconds=1, name="heartbeat", misfire_grace_time=30, coalesce=False)
+scheduler.start()
+"""
+
+
+def test_the_real_library_killed_and_restarted(tmp_path):
+    path = tmp_path / "scheduler.log"
+    path.touch()
+
+    def run_until(total):
+        with subprocess.Popen([sys.executable, "-c", PROGRAM, path]) as process:
+            deadline = time.monotonic() + 60
+            while path.read_text().count("executed successfully") < total and time.monotonic() < deadline:
+                time.sleep(0.05)
+            process.kill()
+
+    run_until(3)
+    time.sleep(5)
+    run_until(6)
+    finding = max(sl.diagnose(sl.load(path)).findings, key=lambda one: one.end - one.start)
+    assert (finding.subject, finding.cause) == ("heartbeat", "process_down")
+    assert finding.metrics["missed_runs"] >= 5
+    assert any("Scheduler started" in item.text for item in finding.evidence)

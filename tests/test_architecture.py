@@ -1,0 +1,46 @@
+"""Data flows one way, and the diagnoses know no system."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+
+from streamlens.formats import FORMATS
+from tests.labelled import ROOT
+
+PACKAGE = ROOT / "streamlens"
+LAYERS = [
+    *("version", "errors", "words", "patterns", "paths", "shipped", "options", "tables", "systems", "findings"),
+    *("redaction", "sources", "formats", "loading", "scope", "bundle", "diagnoses", "result", "views", "reports"),
+    *("cli", "__main__", "__init__"),
+]
+DISPLAY = ("findings", "views")  # an object's notebook display calls its view
+
+
+@pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_a_part_imports_only_from_those_before_it(path):
+    layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    imports = [
+        node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.ImportFrom)
+    ]
+    names = [f"{node.module}.{alias.name}".split(".") for node in imports for alias in node.names]
+    used = {parts[1] for parts in names if parts[0] == "streamlens"}
+    assert {one for one in used if LAYERS.index(one) > LAYERS.index(layer) and (layer, one) != DISPLAY} == set()
+
+
+def test_the_diagnoses_name_no_system():
+    names = {found.system.name for found in FORMATS if found.system and not found.fallback} - {
+        "cron"
+    }  # cron is a notation too
+    pattern = re.compile(rf"\b({'|'.join([*names, 'redbeat', 'redis', 'postgres', 'celery'])})\b", re.IGNORECASE)
+    assert [
+        path.name for path in (PACKAGE / "diagnoses").rglob("*.py") if pattern.search(path.read_text("utf-8"))
+    ] == []
+
+
+def test_a_diagnosis_does_not_import_the_notebook_stack():
+    program = "import sys, streamlens as sl; sl.diagnose('sample_data').to_json(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert not {"altair", "papermill", "pandas", "pyarrow", "IPython", "numpy"} & set(loaded.stdout.split())

@@ -1,0 +1,79 @@
+"""Celery beat's and RedBeat's variants that the labelled cases lack."""
+
+import pytest
+
+from tests.writing import at, causes, diagnose, ps, span
+
+BANNER = [
+    "celery beat v5.3.0 (x) is starting.",
+    "  . lock -> `redbeat::lock` 5.00 minutes (300s)",
+    "  . maxinterval -> 5.00 seconds (5s)",
+]
+REFUSAL = ["ERROR: Pidfile (/run/beat.pid) already exists.", "Seems we're already running? (pid: 21)"]
+
+
+def said(t, text):
+    return [f"[{at(t, '%Y-%m-%d %H:%M:%S,000')}: INFO/MainProcess] {text}"]
+
+
+def sends(start, end, entry="tick (app.tick)", step=30):
+    return [line for t in range(start, end + 1, step) for line in said(t, f"Scheduler: Sending due task {entry}")]
+
+
+def start(t):
+    return said(t, "beat: Starting...")
+
+
+@pytest.mark.parametrize("acquired", [said(903, "beat: Acquired lock"), []], ids=["new RedBeat", "old RedBeat"])
+def test_at_info_a_wait_for_the_lock_is_the_time_after_the_start(tmp_path, acquired):
+    lines = [*BANNER, *start(-1), *sends(0, 600), *BANNER, *start(620), *acquired, *sends(903, 1200)]
+    result = diagnose(tmp_path, {"beat.log": lines})
+    assert causes(result) == [("stale_lock", "likely")]
+    assert span(result.findings[0]) == (600, 903)
+
+
+def test_a_standby_takes_over_when_the_dead_leaders_lock_expires(tmp_path):
+    leader = [*BANNER, *start(-1), *said(-1, "beat: Acquired lock"), *sends(0, 600)]
+    standby = [*BANNER, *start(5), *said(903, "beat: Acquired lock"), *sends(903, 1200)]
+    assert causes(diagnose(tmp_path, {"a/beat.log": leader, "b/beat.log": standby})) == [("stale_lock", "likely")]
+
+
+def test_a_wait_far_past_the_lifetime_means_a_live_holder(tmp_path):
+    lines = [
+        *BANNER,
+        *start(-1),
+        *sends(0, 600),
+        *start(620),
+        *said(620, "beat: Acquiring lock..."),
+        *said(5000, "beat: Acquired lock"),
+    ]
+    assert causes(diagnose(tmp_path, {"beat.log": lines + sends(5000, 5300)})) == [("live_lock", "likely")]
+
+
+@pytest.mark.parametrize(
+    ("holder", "expected"),
+    [("celery -A app beat", ("live_lock", "confirmed")), ("postgres", ("stale_lock", "confirmed"))],
+)
+def test_a_pid_file_is_judged_by_the_command_that_has_its_pid(tmp_path, holder, expected):
+    files = {"beat.log": [*start(-1), *sends(0, 600), *REFUSAL], "ps.txt": ps(2000, (21, -5, "S", holder))}
+    assert causes(diagnose(tmp_path, files)) == [expected]
+
+
+def test_refusals_with_no_run_and_no_time_are_still_a_gap(tmp_path):
+    (finding,) = diagnose(tmp_path, {"beat.log": [BANNER[0], *REFUSAL] * 3}).findings
+    assert (finding.cause, finding.confidence, finding.start, finding.end) == ("stale_lock", "likely", None, None)
+
+
+def test_a_second_beat_refused_while_the_first_sends_is_no_gap(tmp_path):
+    assert diagnose(tmp_path, {"beat.log": [*start(-1), *sends(0, 600), *REFUSAL, *sends(630, 900)]}).findings == []
+
+
+def test_beat_that_wakes_and_sends_nothing_is_stalled(tmp_path):
+    waking = [line for t in range(605, 1500, 5) for line in said(t, "beat: Waking up in 5.00 seconds.")]
+    assert causes(diagnose(tmp_path, {"beat.log": sends(0, 600, "old.style.task") + waking})) == [("stalled", "likely")]
+
+
+def test_a_restart_that_drops_an_entry_or_changes_its_period_is_no_gap(tmp_path):
+    before = sorted(sends(0, 600) + sends(1, 601, "dropped (app.dropped)") + sends(2, 602, "slowed (app.slowed)"))
+    after = sorted(sends(630, 3000) + sends(902, 3000, "slowed (app.slowed)", 300))
+    assert diagnose(tmp_path, {"beat.log": [*start(-1), *before, *start(610), *after]}).findings == []

@@ -1,0 +1,158 @@
+"""cezar's variants and traps that the labelled cases lack."""
+
+import json
+
+import pytest
+
+from tests.writing import at, causes, diagnose, ps, span
+
+COCKPIT = "node /usr/lib/node_modules/@open-mercato/cezar/dist/index.js serve"
+LEASE = "automation polling lease is held by another process"
+
+
+def row(t, job="a", result="no-match", revision=2, **more):
+    timed = {"durationMs": 2000} if result == "no-match" else {}
+    return t, {"ts": at(t), "automationId": job, "revision": revision, "result": result} | timed | more
+
+
+def polls(start, end, job="a", step=122, **more):
+    return [row(t, job, **more) for t in range(start, end + 1, step)]
+
+
+def project(name, rows, state=None, lock=None, **definition):
+    folder, ordered = f"{name}/.ai/cezar", sorted(rows, key=lambda one: one[0])
+    base = {"name": "Triage", "enabled": True, "revision": 2, "intervalSeconds": 120, "updatedAt": at(-999)}
+    automations = [base | {"id": job} | definition for job in sorted({one["automationId"] for _, one in rows})]
+    files = {
+        f"{folder}/automation-log.ndjson": [json.dumps({"seq": n} | one) for n, (_, one) in enumerate(ordered, 1)],
+        f"{folder}/automations.json": json.dumps({"version": 1, "automations": automations}, indent=2),
+    }
+    if state:
+        files[f"{folder}/automation-state.json"] = json.dumps({"version": 1, "states": state}, indent=2)
+    if lock:
+        files[f"{folder}/automation-poll.lock"] = json.dumps({"pid": lock[0], "startedAt": at(lock[1])})
+    return files
+
+
+def taken_over():
+    """A poll falls due at 1340, and the first back begins 600 s later."""
+    held = project("held", polls(0, 1220) + polls(1942, 3000))
+    return held | project("other", polls(30, 1250, "b") + polls(1946, 3000, "b"))
+
+
+def test_a_vanished_lock_is_inferred_from_ps_alone(tmp_path):
+    result = diagnose(tmp_path, taken_over() | {"ps.txt": ps(3050, (77, 1344, "S", COCKPIT))})
+    assert causes(result) == [("stale_lock", "likely"), ("starved", "likely")]
+    (incident,) = result.incidents
+    assert (incident.lead.subject, incident.lead.metrics["lock"], span(incident.lead)) == (
+        "Triage (a)",
+        "held",
+        (1220, 1942),
+    )
+    assert incident.lead.missing
+
+
+def test_a_takeover_with_no_restart_does_not_say_that_the_holder_was_dead(tmp_path):
+    result = diagnose(tmp_path, taken_over() | {"ps.txt": ps(3050, (77, -500, "S", COCKPIT))})
+    assert causes(result) == [("starved", "likely"), ("unknown", "undetermined")]
+
+
+def test_a_silence_of_another_length_with_no_record_of_the_process_is_unknown(tmp_path):
+    result = diagnose(tmp_path, project("p", polls(0, 1220) + polls(2500, 3500)))
+    assert causes(result) == [("unknown", "undetermined")]
+    assert any("ps" in item for item in result.findings[0].missing)
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ([(77, 1344, "S", COCKPIT)], ("stale_lock", "confirmed")),
+        ([(77, 1344, "S", COCKPIT), (50, 1500, "S", "/usr/bin/redis-server")], ("stale_lock", "confirmed")),
+        ([(77, -500, "R", COCKPIT), (50, 900, "T", COCKPIT)], ("live_lock", "confirmed")),
+        ([(50, -500, "S", COCKPIT)], ("overrun", "likely")),
+        ([(50, -500, "T", COCKPIT)], ("stalled", "confirmed")),
+        (
+            [(60, -500, "S", "tail -f p/.ai/cezar/automation-log.ndjson"), (9, 0, "S", "sshd")],
+            ("process_down", "confirmed"),
+        ),
+        (None, ("unknown", "undetermined")),
+    ],
+    ids=["dead", "pid reused", "second cockpit", "own long poll", "suspended", "no cockpit", "no listing"],
+)
+def test_a_lock_that_is_still_there(tmp_path, listed, expected):
+    files = project("p", polls(0, 1220), lock=(50, 1340))
+    witness = {"ps.txt": ps(1800, *listed)} if listed else project("q", [row(1800, "z", "preview")], enabled=False)
+    result = diagnose(tmp_path, files | witness)
+    assert causes(result) == [expected]
+    assert result.findings[0].end is None
+
+
+def test_an_open_stale_lock_gives_the_command_that_removes_it(tmp_path):
+    files = project("my app", polls(0, 1220), lock=(50, 1340)) | {"ps.txt": ps(1800, (77, 1344, "S", COCKPIT))}
+    assert "`rm -- 'my app/.ai/cezar/automation-poll.lock'`" in diagnose(tmp_path, files).findings[0].actions[0]
+
+
+def test_a_lock_older_than_its_expiry_cannot_be_what_keeps_a_cockpit_idle(tmp_path):
+    files = project("p", polls(0, 1220), lock=(50, 1340)) | {"ps.txt": ps(9000, (77, 1344, "S", COCKPIT))}
+    assert causes(diagnose(tmp_path, files)) == [("stalled", "likely")]
+
+
+def test_skips_are_not_heartbeats_and_starve_nobody(tmp_path):
+    skips = [row(t, result="skipped", reason=LEASE) for t in range(1340, 1900, 120)]
+    files = project("p", polls(0, 1220) + skips + polls(1942, 3000)) | project("q", polls(0, 3000, "b"))
+    result = diagnose(tmp_path, files | {"docker.log": [f"{at(1338)[:-1]}000000Z   cezar v0.11.1 — /srv/p"]})
+    assert causes(result) == [("stale_lock", "likely")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "definition"),
+    [
+        (polls(0, 1220), {"enabled": False, "revision": 3, "updatedAt": at(1250)}),
+        (polls(0, 1220) + polls(2500, 3000, revision=4), {"revision": 4, "updatedAt": at(2380)}),
+        (polls(0, 1220) + polls(1342, 3000, revision=3, step=902), {"revision": 3, "intervalSeconds": 900}),
+        ([*polls(0, 1220), row(1342, result="error", reason="boom"), *polls(1404, 3000)], {}),
+    ],
+    ids=["paused", "paused and saved on again", "interval edited", "one failure"],
+)
+def test_look_alikes_are_clear(tmp_path, rows, definition):
+    result = diagnose(tmp_path, project("p", rows, **definition) | project("q", polls(10, 3000, "b")))
+    assert result.findings == []
+    assert result.checks[0].status == "clear"
+
+
+def test_a_gap_that_began_before_a_pause_is_still_a_gap(tmp_path):
+    files = project("p", polls(0, 1220), enabled=False, revision=3, updatedAt=at(2500))
+    assert [span(finding) for finding in diagnose(tmp_path, files).findings] == [(1220, 2500)]
+
+
+def test_a_log_copied_before_the_state_shows_no_gap(tmp_path):
+    assert diagnose(tmp_path, project("p", polls(0, 1220), state={"a": {"lastSuccessAt": at(5000)}})).findings == []
+
+
+def test_failures_do_not_explain_a_silence_far_longer_than_their_backoff(tmp_path):
+    rows = [*polls(0, 1220), row(1342, result="error", reason="boom"), *polls(9000, 9900)]
+    assert causes(diagnose(tmp_path, project("p", rows))) == [("unknown", "undetermined")]
+
+
+@pytest.mark.parametrize("marker", ["frozenHighWatermark", "pinnedCursor", None])
+def test_no_progress_takes_a_marker_and_an_old_cursor(tmp_path, marker):
+    state = {"cursor": {"timestamp": at(-86_400)}, "lastSuccessAt": at(7320)} | ({marker: {"at": 1}} if marker else {})
+    result = diagnose(tmp_path, project("p", polls(0, 7320), state={"a": state}))
+    assert causes(result) == ([("no_progress", "confirmed")] if marker else [])
+
+
+def test_a_marked_cursor_that_still_launches_is_only_catching_up(tmp_path):
+    state = {"a": {"cursor": {"timestamp": at(-86_400)}, "frozenHighWatermark": {"at": 1}}}
+    rows = [*polls(0, 7320), row(7000, result="launched", githubNumber=5)]
+    assert diagnose(tmp_path, project("p", rows, state=state)).findings == []
+
+
+@pytest.mark.parametrize("hours_east", [0, 2, -5])
+@pytest.mark.parametrize("lost", [(), (3, 4)])
+def test_the_schedule_kind_runs_by_launching_in_the_servers_zone(tmp_path, hours_east, lost):
+    """The scenario begins on a Tuesday, so days 4 and 5 are the weekend."""
+    days = [day for day in range(10) if day not in (4, 5, *lost)]
+    rows = [row(day * 86_400 + (1 - hours_east) * 3600 + 1, result="launched") for day in days]
+    schedule = {"kind": "schedule", "schedule": {"type": "weekdays", "hour": 9, "minute": 0}}
+    findings = diagnose(tmp_path, project("p", rows, **schedule)).findings
+    assert [finding.metrics["missed_runs"] for finding in findings] == ([1] if lost else [])
