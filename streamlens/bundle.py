@@ -34,7 +34,7 @@ class _Table:
 
     def __get__(self, bundle: "Bundle", owner: type | None = None) -> pl.DataFrame:
         if bundle is None:
-            return self  # type: ignore[unreachable]
+            return self
         vars(bundle)[self._name] = frame = bundle._table(self._name)
         return frame
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
 from streamlens import words
 
@@ -111,10 +111,6 @@ class Finding(Displayed):
     def __repr__(self) -> str:
         return f"<Finding {self.diagnosis} {self.subject!r}: {self.cause} ({self.confidence})>"
 
-    def reaches(self, level: str) -> bool:
-        """Whether it is at least this sure; every finding reaches `any`."""
-        return level == "any" or CONFIDENCES.index(self.confidence) <= CONFIDENCES.index(level)
-
     def to_dict(self) -> dict[str, Any]:
         """As it stands in `findings.json`."""
         return vars(self) | {
@@ -123,21 +119,6 @@ class Finding(Displayed):
             "evidence": [vars(item) | {"time": words.iso(item.time)} for item in self.evidence],
             "ruled_out": [vars(rival) for rival in self.ruled_out],
         }
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
-
-        def moment(text: str | None) -> datetime | None:
-            return datetime.fromisoformat(text) if text else None
-
-        rebuilt = {
-            "start": moment(stored["start"]),
-            "end": moment(stored["end"]),
-            "evidence": [Evidence(**item | {"time": moment(item["time"])}) for item in stored["evidence"]],
-            "ruled_out": [RuledOut(**rival) for rival in stored["ruled_out"]],
-        }
-        return cls(**stored | rebuilt)
 
 
 @dataclass(repr=False)

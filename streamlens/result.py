@@ -118,7 +118,7 @@ class Result(Displayed):
         )
 
     def table(self, name: str) -> pl.DataFrame:
-        """A diagnosis's working: `jobs`, `runs`, `strikes`, `commits`, `attempts` or `budgets`. Empty if it did not run."""
+        """A diagnosis's working: `jobs`, `runs`, `strikes`, `commits`, `attempts` or `budgets`; empty if not run."""
         return pl.concat(self._tables[name]) if self._tables.get(name) else pl.DataFrame()
 
     def to_frame(self) -> pl.DataFrame:
@@ -173,9 +173,9 @@ def _finish(incidents: list[Incident], bundle: Bundle) -> None:
         lead = incident.lead
         identity = f"{lead.scope} {lead.subject} {lead.cause} {lead.start} {lead.metrics.get('instance')}"
         incident.id = f"{lead.diagnosis.split('_')[0]}-{blake2b(identity.encode(), digest_size=4).hexdigest()}"
-        for holder in (incident, *incident.findings):
-            holder.actions = [_with_warning(action) for action in holder.actions]
+        incident.actions = [_with_warning(action) for action in incident.actions]
         for finding in incident.findings:
+            finding.actions = [_with_warning(action) for action in finding.actions]
             finding.incident = incident.id
 
 

@@ -37,7 +37,7 @@ class Scope:
     def recall(
         self, table: str, mentions: Sequence[str] = (), during: Sequence[tuple[float, float]] = ()
     ) -> pl.DataFrame:
-        """Routine rows, read again: at least those that mention these names or lie in these times; with neither, all."""
+        """Routine rows, read again: at least those that hold these names or lie in these times; with neither, all."""
         if any(STAND_IN.search(name) or "~" in name for name in mentions):  # the files hold the real names
             mentions = during = ()
         windows = [(words.instant(start), words.instant(end)) for start, end in during]

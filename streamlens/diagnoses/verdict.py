@@ -68,7 +68,7 @@ class Judge:
     def verdict(
         self, answers: Mapping[str, Answer], episode: Sequence[Cited], doubts: Iterable[str] = ()
     ) -> dict[str, Any]:
-        """`confirmed` takes lines that show the cause, no rival that fits, and no doubt. `episode` shows what happened."""
+        """`confirmed` takes lines that show the cause, no fitting rival, and no doubt. `episode` is what happened."""
         cause = best_cause(answers)
         undecided = [answer for answer in answers.values() if answer.stance is Stance.CANNOT_TELL]
         relied_on = answers[cause].rows if cause in answers else [row for answer in undecided for row in answer.rows]

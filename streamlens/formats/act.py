@@ -69,10 +69,10 @@ def _records(lines: pl.DataFrame) -> pl.DataFrame:
     """One row for each log record, with the stack of a text record gathered from the lines below it."""
     lines = decoded(lines, dict.fromkeys(["level", "msg", "stack"], TEXT))
     is_frame = has(MESSAGE, r"^\s*at ")
-    record = pl.when(~is_frame).then("line").forward_fill()
+    record = pl.when(~is_frame).then(pl.struct("file", "line")).forward_fill().over("log")  # a rotation may cut a stack
     lines = lines.with_columns(is_frame=is_frame, record=record)
-    frames = lines.filter("is_frame", pl.col("line") - pl.col("record") < 20)
-    stacks = frames.group_by("file", line="record").agg(frames=MESSAGE.str.join("\n"))
+    frames = lines.filter("is_frame", pl.col("line") < pl.col("record").struct["line"] + 20)
+    stacks = frames.group_by(pl.col("record").struct.unnest()).agg(frames=MESSAGE.str.join("\n"))
     return (
         lines.filter(~pl.col("is_frame"))
         .join(stacks, on=["file", "line"], how="left", maintain_order="left")

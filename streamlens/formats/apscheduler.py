@@ -27,7 +27,7 @@ APSCHEDULER = System(
             "To make up lost runs, use a persistent job store and set misfire_grace_time.",
         ),
         "stalled": (
-            "Find what froze the scheduler: a suspended host or container, a blocked event loop, or a full thread pool.",
+            "Find what froze the scheduler: a suspended host or container, a blocked event loop or a full thread pool.",
             "Raise misfire_grace_time if a late run is better than none.",
         ),
     },

@@ -88,7 +88,8 @@ def _parse(lines: pl.DataFrame) -> Tables:
     others = lines.filter(~sent)
     path = grab(SAID, r"Pidfile \((.*)\) already")
     # At INFO, a wait for the lock shows only as the time from the start to `Acquired lock`.
-    uses_lock = has(SAID, "Acquired lock").any() | (has(SAID, "lock -> ").any() & ~pl.col("log").is_in(runs["log"].unique().to_list()))
+    never_sent = ~pl.col("log").is_in(runs["log"].unique().to_list())
+    uses_lock = has(SAID, "Acquired lock").any() | (has(SAID, "lock -> ").any() & never_sent)
     waits = has(SAID, _EVENTS["start"]) & (uses_lock & ~has(SAID, "Acquiring lock").any()).over("log")
     locks = others.with_columns(
         state=pl.when(waits).then(pl.lit("waiting")).otherwise(classify(SAID, _LOCK_STATES)),

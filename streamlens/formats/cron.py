@@ -94,8 +94,10 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
 
 
 _REFUSALS = (
-    r"[Aa]lready (?:running|locked|in progress)|[Pp]revious.{0,30}still |[Ss]till running.{0,40}(?:[Ss]kip|[Ee]xit|[Aa]bort)|[Aa]nother (?:instance|copy|run)"
-    r"|(?:[Ll]ock|[Pp]id|PID) ?file \S* ?(?:already )?exists|(?:not|n't|[Ff]ailed to|[Uu]nable to) (?:acquire|get|obtain) (?:the |a )?lock"
+    r"[Aa]lready (?:running|locked|in progress)|[Pp]revious.{0,30}still "
+    r"|[Ss]till running.{0,40}(?:[Ss]kip|[Ee]xit|[Aa]bort)|[Aa]nother (?:instance|copy|run)"
+    r"|(?:[Ll]ock|[Pp]id|PID) ?file \S* ?(?:already )?exists"
+    r"|(?:not|n't|[Ff]ailed to|[Uu]nable to) (?:acquire|get|obtain) (?:the |a )?lock"
     r"|[Ll]ock (?:\S+ )?(?:is )?held|locked by"
 )
 _RECLAIMS = r"[Ss]tale (?:lock|pid|PID)"

@@ -23,7 +23,8 @@ _EVENTS = {
     "log_resumed": r'\[origin software="rsyslogd".*\] start',
 }
 _LINES = (
-    r"systemd\[\d+\]: (?:Started |Stopped |\S+ Main process exited)|INFO (?:spawned|stopped|exited): |WARN (?:exited|stopped): "
+    r"systemd\[\d+\]: (?:Started |Stopped |\S+ Main process exited)"
+    r"|INFO (?:spawned|stopped|exited): |WARN (?:exited|stopped): "
     r'| exited with code \d|Killed process \d+ \(|Linux version \d|\[origin software="rsyslogd"'
 )
 

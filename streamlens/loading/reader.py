@@ -44,8 +44,8 @@ class Reader:
         """Peel the lines, and give each a time: its own, or else that of the line above it."""
         frames = {found: self._ordered(parts) for found, parts in kept.items() if parts}
         frames = frames or {None: self._ordered([pl.DataFrame(schema=_KEPT)])}
-        lines = pl.concat(self._with_stamps(frame, found, place) for place, (found, frame) in enumerate(frames.items()))
-        lines = read_stamps(collect(lines, sum(frame.height for frame in frames.values())))
+        plan = pl.concat(self._with_stamps(frame, found, place) for place, (found, frame) in enumerate(frames.items()))
+        lines = read_stamps(collect(plan, sum(frame.height for frame in frames.values())))
         if self.clock is None:
             members = {source.name: source.member for source in self._sources}
             systems = {

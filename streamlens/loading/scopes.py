@@ -159,7 +159,7 @@ def _distance(one: Span, other: Span) -> timedelta:
 def _name(scopes: list[Grouping]) -> None:
     seen: Counter[str] = Counter()
     for scope in scopes:
-        shared = os.path.commonprefix([source.name.split("/")[:-1] for source in scope.own])
+        shared = os.path.commonprefix([source.name.split("/")[:-1] for source in scope.own])  # noqa: RUF071
         folder = "/".join(part for part in shared if not part.startswith("."))
         name = f"{scope.system.name} in {folder}" if folder else scope.system.name
         seen[name] += 1

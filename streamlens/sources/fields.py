@@ -62,7 +62,8 @@ def csv_records(lines: pl.DataFrame, column: str, separator: str) -> pl.DataFram
     text = pl.col(column)
     opens = has(text, rf'(?:^|{re.escape(separator)})"(?:[^"]|"")*$')
     odd = lines.with_row_index().filter(text.str.count_matches('"', literal=True) % 2 == 1)
-    firsts, lasts = [], []
+    firsts: list[int] = []
+    lasts: list[int] = []
     for index, opening in odd.select("index", opens).iter_rows():
         if len(firsts) > len(lasts):
             lasts.append(index)

@@ -8,7 +8,7 @@ import re
 import warnings
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -35,7 +35,10 @@ ZONES: dict[str, tuple[float, str | None]] = {
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _AFTER = rf"(?: ?[AP]M)?(?: ?(?:GMT|UTC)?[+-]\d\d(?::?\d\d)?\b| ?(?:{'|'.join(ZONES)})\b| [CI]ST\b)?"
-_DATE = rf"\d{{4}}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+_DATE = (
+    r"\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
+    rf"|\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+)
 STAMP = rf"(?:{_DATE})(?:[T_:]|,? +){_TIME}{_AFTER}|{_MONTH} +\d\d? {_TIME}{_AFTER}(?: 20\d\d\b)?"
 
 # A line's own stamp stands within its first few words. Later ones belong to the message.
@@ -57,7 +60,7 @@ class Spelling(NamedTuple):
     lacks: int = WHOLE
 
 
-_SPELLING = {
+_SPELLING: dict[str, Any] = {
     "before": pl.String,
     "after": pl.String,
     "hour": pl.Datetime("us"),
@@ -122,7 +125,7 @@ def read(stamps: pl.Series) -> pl.DataFrame:
 
 
 def instants(stamps: pl.Series, offsets: pl.Series | None = None) -> pl.Series:
-    """Whole stamps in UTC; those with no zone of their own take `offsets`. Null for any that is partial or ambiguous."""
+    """Whole stamps in UTC; those with no zone of their own take `offsets`. Null if partial or ambiguous."""
     if stamps.null_count() == len(stamps):
         return pl.repeat(None, len(stamps), dtype=pl.Datetime("us", "UTC"), eager=True).alias(stamps.name)
     offset = pl.coalesce("offset", pl.lit(offsets), 0)

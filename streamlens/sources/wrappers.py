@@ -26,7 +26,8 @@ _STAMP = (
 )
 _HEADER = (
     rf"^(?:<\d+>)?(?P<outer>{_STAMP}) "
-    r"(?:std(?:out|err) [FP] ?|(?P<origin>(?P<host>[\w.-]+) (?:[a-z0-9]+\.[a-z]+ )?(?P<tag>[\w./@()-]+)(?:\[(?P<pid>\d+)\])?:(?: |$)))?"
+    r"(?:std(?:out|err) [FP] ?"
+    r"|(?P<origin>(?P<host>[\w.-]+) (?:[a-z0-9]+\.[a-z]+ )?(?P<tag>[\w./@()-]+)(?:\[(?P<pid>\d+)\])?:(?: |$)))?"
 )
 
 

@@ -82,7 +82,8 @@ def savings(saved: pl.DataFrame) -> Page:
     if saved.is_empty():
         return nothing("No gap came of a dead holder's lock.")
     runs, minutes = int(saved["runs_saved"].sum()), max(saved["minutes_saved"])
-    told = f"{words.count(runs, 'run')} would have been saved, and work would have resumed up to {words.duration(minutes * 60)} sooner."
+    sooner = words.duration(minutes * 60)
+    told = f"{words.count(runs, 'run')} would have been saved, and work would have resumed up to {sooner} sooner."
     return Page(tag("p", tag("b", told)), table(saved))
 
 

@@ -91,7 +91,7 @@ def locks_in_the_way(result: Result) -> pl.DataFrame:
 
 
 def if_reclaimed_at_once(result: Result) -> pl.DataFrame:
-    """What each job would have been spared, had a dead holder's lock gone as soon as a scheduler was there to see it."""
+    """What each job would be spared, had a dead holder's lock gone as soon as a scheduler was there to see it."""
     rows = []
     for finding in result.only("scheduler_gap").findings:
         figures = finding.metrics

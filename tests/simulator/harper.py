@@ -129,6 +129,7 @@ def _episodes(server: Server, commits: list[Commit], files: tuple[str, ...]) -> 
         # hdb.log says that a wait began but not that it ended, so by itself it cannot show `waited_past_budget`.
         logged = "log" in files and cause != "waited_past_budget" and any(commit.logged for commit in group)
         nameless = not traced and not logged and "log" in files and any(commit.mentioned for commit in group)
+        nameless |= cause == "wedged" and "trace" in files and not logged  # sheds name only the bystanders' tables
         spans = [(commit.submitted, commit.settled) for commit in group]
         optional = not (traced or logged or nameless)
         episodes.append(episode(group[0].tables[-1], cause, spans, optional=optional, nameless=nameless))

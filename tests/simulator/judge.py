@@ -9,6 +9,7 @@ from .clock import iso
 from .scenario import Expected, Scenario
 
 SLACK = 3.0  # seconds by which a finding's dates may differ from the model's
+ESTIMATE_SLACK = 30.0  # the same, for a date that the finding itself calls an estimate
 
 
 @dataclass
@@ -82,6 +83,8 @@ def _same_subject(expected: Expected, finding: dict) -> bool:
 def _same_time(expected: Expected, finding: dict) -> bool:
     """The spans overlap. Two gaps of one job may share the run between them, so gaps must do more than touch."""
     slack = -SLACK if expected.diagnosis == "scheduler_gap" else SLACK
+    if finding["metrics"].get("time_is_estimated"):
+        slack = ESTIMATE_SLACK
     start, end = _seconds(finding["start"]) or -inf, _seconds(finding["end"]) or inf
     return start <= (expected.end or inf) + slack and expected.start <= end + slack
 

@@ -133,7 +133,7 @@ def _death(claim: Row, until: float, ended: bool, signs: Signs) -> Ending | None
     if newcomer and not wrote_after(newcomer.t):
         return Ending(CRASH, newcomer, False)
     # A worker that comes back under a new name leaves a log that stops dead at the claim.
-    if signs.spans.get(claim.log, (0, NEVER))[1] <= claim.t + _ROUND_S:
+    if signs.span(claim.log)[1] <= claim.t + _ROUND_S:
         starts = (row for row in signs.lives.between(claim.t + 1e-4, until) if row.event == "start")
         if start := next(starts, None):
             return Ending(CRASH, start, False)
@@ -204,7 +204,7 @@ def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
 def _restart(start: float, end: float, signs: Signs) -> Row | None:
     """The latest start or end of a worker whose log was already running."""
     found = signs.lives.between(start, end, backwards=True)
-    return next((row for row in found if signs.spans.get(row.log, (NEVER,))[0] < row.t - 1), None)
+    return next((row for row in found if signs.span(row.log)[0] < row.t - 1), None)
 
 
 def endings_of_first(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from streamlens.diagnoses.quarantines.records import Quarantine
-from streamlens.diagnoses.timeline import Row, Timeline
+from streamlens.diagnoses.timeline import NEVER, Row, Timeline
 from streamlens.scope import Scope
 
 _LOOK_BACK_S = 1800
@@ -59,10 +59,13 @@ class Signs:
         return Timeline(named.unique(["log", "pid"], keep="first", maintain_order=True), "log")
 
     @cached_property
-    def spans(self) -> dict[str, tuple[float, float]]:
-        """The time that each log covers."""
+    def _spans(self) -> dict[str, tuple[float, float]]:
         logs = self.scope.sources.drop_nulls("start").group_by("log").agg(pl.col("start").min(), pl.col("end").max())
         return {log: (start.timestamp(), end.timestamp()) for log, start, end in logs.iter_rows()}
+
+    def span(self, log: str) -> tuple[float, float]:
+        """The time that a log covers; for one service of a shared log, that of the whole. Unknown: only the future."""
+        return self._spans.get(log.partition(" | ")[0], (NEVER, NEVER))
 
     @cached_property
     def _counters(self) -> tuple[Timeline, list[tuple[str, str | None]]]:

@@ -58,7 +58,7 @@ class Calendar:
     def _missed(self, start: float, until: float, before: int, after: int, closed: bool) -> Slots:
         begin = start + before + self._leeway
         end = until + after + (self._leeway if closed else -min(self.step / 2, 120) - 2)
-        slots = []
+        slots: list[float] = []
         for slot in self._after(begin):
             if slot > end:
                 break

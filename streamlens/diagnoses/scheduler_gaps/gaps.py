@@ -78,7 +78,7 @@ def _waits(jobs: Jobs) -> pl.DataFrame:
     edit = jobs.scheduler.last(-NEVER, NEVER, "reconfigured")
     # A schedule with no revision is the one at collection, and says nothing of the time before its last edit.
     undated = [job for job, stated in jobs.definitions.items() if any(row.cron and not row.revision for row in stated)]
-    earlier = (SECONDS < edit.t) & pl.col("job").is_in(undated) if edit and undated else pl.lit(False)
+    earlier = (edit.t > SECONDS) & pl.col("job").is_in(undated) if edit and undated else pl.lit(False)
     regime = _series ^ pl.col("revision").hash(3) ^ earlier.hash(4)
     beats = (
         jobs.runs.select("series", "ran", "utc_offset_s", t=SECONDS, earlier=earlier, regime=regime)

@@ -17,7 +17,8 @@ def habitual(waits: pl.DataFrame) -> pl.Series:
     """The `row` of each long wait that is the job's habit. Habits follow the wall clock."""
     offset = pl.col("utc_offset_s").fill_null(0)
     facts = waits.group_by("series").agg(short=_wait.filter(~_open & (_wait > 0.2)).quantile(0.25, "lower"))
-    waits = waits.with_columns(wall=pl.col("t") + offset, gained=pl.when(~_open, _wait > 5400).then(offset.shift(-1) - offset))
+    gained = pl.when(~_open, _wait > 5400).then(offset.shift(-1) - offset)
+    waits = waits.with_columns(wall=pl.col("t") + offset, gained=gained)
     holes = waits.join(facts, on="series").filter(_wait > _short * _LONG)
     if holes.is_empty():
         return holes["row"]

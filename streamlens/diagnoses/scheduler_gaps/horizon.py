@@ -60,8 +60,8 @@ class Horizon:
         whole_hours = abs(lead - round(lead / 3600) * 3600) < 120 and abs(apart - lead) < 1800
         if guessed or whole_hours:
             self._outcome.remark(
-                f"ends {words.duration(lead)} after {own.file}, which may only be a difference of zone, so that time is "
-                "not counted as a gap. Give each file its zone with --tz PATTERN=ZONE.",
+                f"ends {words.duration(lead)} after {own.file}, which may only be a difference of zone, "
+                "so that time is not counted as a gap. Give each file its zone with --tz PATTERN=ZONE.",
                 other.file,
             )
         return not (guessed or whole_hours)

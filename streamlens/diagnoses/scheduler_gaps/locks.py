@@ -66,8 +66,8 @@ class Locks:
             until=gap.until,
             because=f"{words.count(len(refusals), 'run')} found the lock of {label(name)} taken",
             rows=[(guard or first, "a run is refused"), (file, "the lock"), (last, "the last refusal")],
-            pid=(guard and guard.pid) or (file and file.pid),
-            path=(guard and guard.path) or (file and file.path),
+            pid=getattr(guard, "pid", None) or getattr(file, "pid", None),
+            path=getattr(guard, "path", None) or getattr(file, "path", None),
             guards="job" if guard else None,
         )
 
@@ -83,7 +83,7 @@ class Locks:
             until=gap.until,
             because=f"{words.count(len(refusals), 'start')} of the scheduler found {first.path or first.lock} taken",
             rows=[(first, "a start is refused"), (refusals[-1], "the last refusal"), (file, "the pid file")],
-            pid=first.pid or (file and file.pid),
+            pid=first.pid or getattr(file, "pid", None),
             path=first.path,
             guards="start",
         )

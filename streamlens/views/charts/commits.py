@@ -173,7 +173,8 @@ def spread(times: pl.DataFrame, budget: float | None) -> Figure | None:
         .mark_circle(color=INK, opacity=0.55, clip=True)
         .encode(x=x, y=theme.lane_axis(list(lanes.values())), size=size, tooltip=["lane:N", "at:Q", "commits:Q"])
     )
-    told = f"The elapsed times of {words.count(times.height, 'commit')} by table. The longest took {words.duration(slowest['elapsed_s'][0])}."
+    longest = words.duration(slowest["elapsed_s"][0])
+    told = f"The elapsed times of {words.count(times.height, 'commit')} by table. The longest took {longest}."
     key = f"{words.count(times.height, 'commit')}; a larger dot is more of them."
     return theme.finish(
         theme.panel([dots, *_budget_line(budget, x)], 16 + 28 * len(lanes)), "Elapsed time by table", key, told
@@ -197,11 +198,8 @@ def budget_curve(curve: pl.DataFrame, budget: float | None) -> Figure | None:
         ("commits_abandoned", "commits abandoned", INK, "step-after"),
         ("waiting_saved_s", "waiting saved (s)", MUTED, "linear"),
     ):
-        y = alt.Y(
-            f"{field}:Q",
-            title=title,
-            axis=alt.Axis(tickCount=min(4, max(1, int((curve[field].sum() and curve[field].max()) or 1))), format="~s"),
-        )  # type: ignore[arg-type]
+        ticks = min(4, int(max([1, *curve[field]])))
+        y = alt.Y(f"{field}:Q", title=title, axis=alt.Axis(tickCount=ticks, format="~s"))
         area = chart(data).mark_area(color=colour, opacity=0.25, line={"color": colour}, interpolate=shape, clip=True)
         panels.append(
             theme.panel([area.encode(x=x, y=y, tooltip=["at:Q", f"{field}:Q"]), *_budget_line(budget, x)], 100, field)

@@ -41,7 +41,7 @@ def lanes(result: Result, incident: Incident | None = None) -> Figure | None:
         return None
     several = shown["instance"].n_unique() > 1
     names = (
-        " · ".join(filter(None, [project, words.short_name(subject), several and on]))
+        " · ".join(filter(None, [project, words.short_name(subject), on if several else None]))
         for project, subject, on in shown["project", "subject", "instance"].rows()
     )
     shown = shown.with_columns(lane=pl.Series(theme.labels(names)))
@@ -92,18 +92,18 @@ def lanes(result: Result, incident: Incident | None = None) -> Figure | None:
     if not any(layer.data.values for layer in layers):
         return None
     changes = {mark["event"] for mark in restarts}
-    key = [
+    legend = [
         "A tick is a run",
         "a cross is a missed slot" * bool(slots),
         "▲ is a start" * ("start" in changes),
         "▼ is a stop" * bool(changes - {"start"}),
     ]
-    key.append(f"{len(shown)} of {jobs.height:,} jobs" * (jobs.height > shown.height))
+    legend.append(f"{len(shown)} of {jobs.height:,} jobs" * (jobs.height > shown.height))
     title = incident.title if incident else "No job has a gap"
     return theme.finish(
         theme.panel(layers, 28 * len(order)),
         "Each job's runs",
-        "; ".join(filter(None, key)) + ".",
+        "; ".join(filter(None, legend)) + ".",
         f"A lane of runs for each job. {title}.",
     )
 

@@ -71,7 +71,8 @@ def timeline(result: Result) -> Figure | None:
         base.mark_tick(thickness=4, size=18, opacity=1, clip=True),
         chart(rest).mark_tick(color=MUTED, clip=True).encode(x=time_axis(window), y=lane_axis(lanes)),
     ]
-    told = f"A timeline of {words.count(len(numbered), 'incident')}. The worst is: {shown[0][1].title}, {phrases.span(shown[0][1])}."
+    worst = f"{shown[0][1].title}, {phrases.span(shown[0][1])}"
+    told = f"A timeline of {words.count(len(numbered), 'incident')}. The worst is: {worst}."
     return finish(
         panel(layers, 28 * len(lanes)),
         "Incidents, worst first",
@@ -118,5 +119,6 @@ def coverage(result: Result) -> Figure | None:
     key = "Outside its bar, a file's silence proves nothing." + " A coloured line is the start of an incident." * bool(
         starts
     )
-    told = f"The time covered by {words.count(len(lanes), 'log')}, {words.period(parts['start'].min(), parts['end'].max())}."  # type: ignore[arg-type]
+    period = words.period(*parts.select(pl.col("start").min(), pl.col("end").max()).row(0))
+    told = f"The time covered by {words.count(len(lanes), 'log')}, {period}."
     return finish(panel(layers, 22 * len(lanes)), "What each file covers", key, told)

@@ -22,7 +22,8 @@ _BINS = 330
 Datum = dict[str, Any]
 Window = tuple[float, float]
 """In milliseconds since the epoch, as Vega has time."""
-Arguments, Drawn = ParamSpec("Arguments"), TypeVar("Drawn")
+Arguments = ParamSpec("Arguments")
+Drawn = TypeVar("Drawn")
 
 _CONFIG = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
