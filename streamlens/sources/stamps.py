@@ -114,14 +114,15 @@ def read(stamps: pl.Series) -> pl.DataFrame:
     elapsed = pl.when(pl.col("after") == "date only").then(0).when(pl.col("elapsed") < 3661).then("elapsed")
     within = (elapsed * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
     epoch, is_serial = _epoch(pl.col("number"))
-    return parts.join(spellings, on=["before", "after"], how="left", maintain_order="left").select(
+    spelt = parts.lazy().join(spellings.lazy(), on=["before", "after"], how="left", maintain_order="left")
+    return spelt.select(
         "proves",
         "zone",
         wall=pl.coalesce(pl.col("hour") + within, epoch),
         day_first=pl.col("day_first") + within,
         offset=pl.when(epoch.is_not_null() & ~is_serial).then(0).otherwise("offset").cast(pl.Int32),
         lacks=pl.col("lacks").fill_null(WHOLE),
-    )
+    ).pipe(collect, len(stamps))
 
 
 def instants(stamps: pl.Series, offsets: pl.Series | None = None) -> pl.Series:
