@@ -81,7 +81,8 @@ class Input:
         return home / "bundle"
 
     def options(self, bundle: Path) -> dict[str, str]:
-        return {"formats": str(bundle.parent / "formats.toml")} if self.formats else {}
+        formats = {"formats": str(bundle.parent / "formats.toml")} if self.formats else {}
+        return formats | ({"budget": "45s"} if self.name.startswith("postgres") else {})  # PostgreSQL states none
 
 
 def _pour(records: Records, file: TextIO) -> None:

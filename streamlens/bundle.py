@@ -136,21 +136,24 @@ class Bundle(Displayed):
 
         return register_io_source(frames, schema=tables.SCHEMAS["events"])
 
-    def around(self, what: Finding | Incident | Evidence | datetime | str, margin: str = "30s") -> pl.DataFrame:
-        """The lines of all files from just before to just after a finding, an incident, a quoted line or a time."""
+    def around(self, what: Finding | Incident | Evidence | datetime | str | None, margin: str = "30s") -> pl.DataFrame:
+        """The lines of all files around a finding, an incident, a quoted line or a time; for None, the last lines."""
+        quoted: list[Evidence] = []
         if isinstance(what, Finding | Incident):
             quoted = what.evidence if isinstance(what, Finding) else what.lead.evidence
             moments = [what.start, what.end, *(item.time for item in quoted)]
         elif isinstance(what, Evidence):
-            moments = [what.time]
+            moments, quoted = [what.time], [what]
+        elif isinstance(what, str):
+            moments = [option_types.moment("around", what, self.options.zones.get("", UTC))]
         else:
-            moments = [Options.of(since=what).window[0] if isinstance(what, str) else what]
+            moments = [what or self.sources.select(pl.col("end").max()).item()]
         known = [moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC) for moment in moments if moment]
         extra = timedelta(seconds=option_types.seconds("margin", margin))
         if known:
             return self.during([(min(known) - extra, max(known) + extra)])
-        files = {item.file for item in ([what] if isinstance(what, Evidence) else quoted)}  # they hold no time
-        return self.events.filter(pl.col("file").is_in(files)).collect()
+        files = [item.file for item in quoted]  # they hold no time
+        return self.events.filter(pl.col("file").is_in(files)).collect() if files else tables.empty("events")
 
     def during(self, windows: Sequence[Window], where: pl.Expr | None = None) -> pl.DataFrame:
         """The lines of all files within these spans of time, in time order; only those matching `where`, if given."""

@@ -75,7 +75,7 @@ class Options:
     def window(self) -> tuple[datetime | None, datetime | None]:
         """`since` and `until`, in UTC. A bare date stands for the whole day."""
         zone = self.zones.get("", UTC)
-        return _moment("since", self.since, zone, time.min), _moment("until", self.until, zone, time.max)
+        return moment("since", self.since, zone), moment("until", self.until, zone, time.max)
 
     @cached_property
     def budget_s(self) -> float | None:
@@ -149,14 +149,15 @@ def _zone(name: str) -> tzinfo:
     raise StreamlensError(f"tz: unknown time zone {name!r}: {hint}")
 
 
-def _moment(name: str, text: str | None, zone: tzinfo, time_of_day: time) -> datetime | None:
+def moment(name: str, text: str | None, zone: tzinfo, time_of_day: time = time.min) -> datetime | None:
+    """A time as a user types it, in UTC."""
     if text is None:
         return None
     cleaned = re.sub(r"\s*(UTC|GMT|Z)$", "Z", text.strip().upper()).replace("/", "-")
     try:
-        moment = datetime.fromisoformat(cleaned)
+        typed = datetime.fromisoformat(cleaned)
         if len(cleaned) <= len("2027-01-03"):
-            moment = datetime.combine(moment, time_of_day)
-        return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+            typed = datetime.combine(typed, time_of_day)
+        return typed.replace(tzinfo=typed.tzinfo or zone).astimezone(UTC)
     except (ValueError, OverflowError):
         raise StreamlensError(f"{name} {text!r} is not a time: write 2027-01-03 or 2027-01-03T14:00:00Z") from None

@@ -17,7 +17,7 @@ from streamlens.bundle import Bundle, load
 from streamlens.diagnoses import DIAGNOSE
 from streamlens.diagnoses.outcome import Outcome
 from streamlens.findings import CONFIDENCES, DIAGNOSES, Check, Displayed, Finding, Incident
-from streamlens.options import Options
+from streamlens.options import Options, check_names
 from streamlens.paths import Paths
 from streamlens.redaction import STAND_IN
 from streamlens.scope import Scope
@@ -55,7 +55,14 @@ def diagnose(bundle: Bundle | Paths, **options: Any) -> "Result":
     for name, table in (item for _, outcome in outcomes for item in outcome.tables.items()):
         tables[name].append(table)
     return Result(
-        bundle, chosen, incidents, checks, list(dict.fromkeys(assumptions)), list(dict.fromkeys(remarks)), tables
+        bundle,
+        chosen,
+        incidents,
+        checks,
+        list(dict.fromkeys(assumptions)),
+        list(dict.fromkeys(remarks)),
+        left_out,
+        tables,
     )
 
 
@@ -69,6 +76,8 @@ class Result(Displayed):
     checks: list[Check]
     assumptions: list[str]
     remarks: list[str]
+    left_out: int = 0
+    """How many findings `since`, `until` and `subject` did not choose."""
     _tables: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -95,6 +104,8 @@ class Result(Displayed):
         if self.incidents:
             others = len(self.incidents) - 1
             return self.incidents[0].title + (f", and {words.count(others, 'more incident')}" if others else "")
+        if self.left_out:
+            return f"No incident matches the filters, which leave out {words.count(self.left_out, 'finding')}"
         return (
             "No incident found" if any(check.status == "clear" for check in self.checks) else "Nothing could be checked"
         )
@@ -119,6 +130,7 @@ class Result(Displayed):
 
     def table(self, name: str) -> pl.DataFrame:
         """A diagnosis's working: `jobs`, `runs`, `strikes`, `commits`, `attempts` or `budgets`; empty if not run."""
+        check_names([name], ("jobs", "runs", "strikes", "commits", "attempts", "budgets"), "table")
         return pl.concat(self._tables[name]) if self._tables.get(name) else pl.DataFrame()
 
     def to_frame(self) -> pl.DataFrame:

@@ -156,3 +156,31 @@ def test_the_schedule_kind_runs_by_launching_in_the_servers_zone(tmp_path, hours
     schedule = {"kind": "schedule", "schedule": {"type": "weekdays", "hour": 9, "minute": 0}}
     findings = diagnose(tmp_path, project("p", rows, **schedule)).findings
     assert [finding.metrics["missed_runs"] for finding in findings] == ([1] if lost else [])
+
+
+@pytest.mark.parametrize(
+    ("header", "short", "row"),
+    [
+        (
+            "UID PID PPID C STIME TTY TIME CMD",
+            "app 12000 11000 0 07:25 ? 00:00:00 bash",
+            "app {} 1 0 07:00 ? 00:00:00 {}",
+        ),
+        ("PID PPID ELAPSED STAT COMMAND", "  887     1    01:48:00 Ss   agetty", "{} 1 01:00:00 S {}"),
+    ],
+)
+def test_a_short_row_is_not_taken_for_a_date(tmp_path, header, short, row):
+    rows = [row.format(1, "init"), short, row.format(77, COCKPIT), row.format(50, COCKPIT)]
+    files = project("p", polls(0, 1220), lock=(50, 1340)) | {"ps.txt": [ps(1800)[0], header, *rows]}
+    assert causes(diagnose(tmp_path, files)) == [("live_lock", "confirmed")]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[f"77 ? 00:00:01 {COCKPIT}"], ["80 pts/0 00:00:00 bash", "81 pts/0 00:00:00 zsh", "82 pts/0 00:00:00 ps"]],
+    ids=["ps -p", "bare ps"],
+)
+def test_a_selection_of_processes_confirms_no_death(tmp_path, rows):
+    files = project("p", polls(0, 1220), lock=(50, 1340)) | {"ps.txt": [ps(1800)[0], "PID TTY TIME CMD", *rows]}
+    (finding,) = diagnose(tmp_path, files).findings
+    assert finding.confidence == "likely"

@@ -70,3 +70,17 @@ def test_unexplained_errors_leave_out_those_that_a_diagnosis_read():
     examples = working.unexplained_errors(CASES["harper-10"].diagnose())["example"]
     assert examples.str.contains("descTable").any()
     assert not examples.str.contains("Abandoning").any()
+
+
+def test_around_nothing_gives_the_last_lines_and_a_bad_time_is_named():
+    bundle = sl.load(ROOT / "sample_data/healthy")
+    assert bundle.around(None)["ts"].max() == bundle.sources["end"].max()
+    with pytest.raises(sl.StreamlensError, match="around 'noon' is not a time"):
+        bundle.around("noon")
+
+
+def test_a_filter_that_matches_nothing_says_so_and_a_misspelt_table_is_refused():
+    result = sl.diagnose(ROOT / "sample_data/quarantine", subject="nope")
+    assert result.title.startswith("No incident matches the filters")
+    with pytest.raises(sl.StreamlensError, match="did you mean 'strikes'"):
+        result.table("strike")

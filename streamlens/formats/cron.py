@@ -130,9 +130,13 @@ _ENTRY = re.compile(r"\s*(@[a-z]+|(?:[\d*][\d*/,~-]*\s+){3}[\w*/,-]+\s+[\w*/,#-]
 
 
 def _crontab(name: str, text: str) -> list[Row] | None:
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if not re.match(r"\s*(#|$|\w+\s*=)", line)]
-    entries = [(n, line, match) for n, line in lines if (match := _ENTRY.match(line))]
-    if not entries or len(entries) < len(lines) - 3 or len(entries) * 2 < len(lines):
+    entries, others = [], 0
+    for n, line in enumerate(text.split("\n"), 1):
+        if match := _ENTRY.match(line):
+            entries.append((n, line, match))
+        elif (others := others + (not re.match(r"\s*(#|$|\w+\s*=)", line))) > 3:
+            return None
+    if not entries or len(entries) < others:
         return None
     # System crontabs have a user column, which only their place or the look of every entry gives away.
     users = all(re.match(rf"(?!(?:{_WRAPPERS}|cd|curl|test|find)\s)[a-z_][\w-]*\s+[^\s>-]", m[2]) for *_, m in entries)

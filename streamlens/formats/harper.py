@@ -22,7 +22,7 @@ _HOLDER = (
 )
 _BUDGET = "A caller can only raise its budget, and the time spent staging writes is not counted in it."
 _RETRYABLE = "Make clients obey `retryable`, not the 503 status."
-_UPGRADE = "Upgrade to a release with pull request 2459, which abandons a conflicting commit at the budget."
+_UPGRADE = "Upgrade to a release with Harper's pull request 2459, which abandons a conflicting commit at the budget."
 
 HARPER = System(
     "Harper",
@@ -188,7 +188,9 @@ def _budget(value: str) -> tuple[float, str | None]:
 
 
 def _config(name: str, text: str) -> list[Row] | None:
-    marked = re.search(r"^(rootPath|operationsApi):|maxTransactionQueueTime[\"']?:", text, re.MULTILINE)
+    marked = re.search(r"\n(rootPath|operationsApi):", "\n" + text) or re.search(
+        r"maxTransactionQueueTime[\"']?:", text
+    )
     if variable := re.search(r"STORAGE_MAXTRANSACTIONQUEUETIME[=:] ?[\"']?([\w.]*)", text):
         value = variable[1]
     elif marked or re.search(r"harper(db)?-config\.ya?ml", name):

@@ -44,12 +44,13 @@ def _parse_supervision(lines: pl.DataFrame) -> Tables:
     return {"processes": rows.filter(pl.col("event").is_not_null(), ~has(pl.col("program"), r"^(?:Session|session-)"))}
 
 
-_HEADER = re.compile(r"^\s*(?:\S+\s+)*?PID\s.*\b(?:COMMAND|CMD|ARGS|COMM)\s*$", re.IGNORECASE)
+_HEADER = re.compile(r"^(?=.*PID)\s*(?:\S+\s+)*?PID\s.*\b(?:COMMAND|CMD|ARGS|COMM)\s*$", re.IGNORECASE)
 _AUX = "USER PID %CPU %MEM VSZ RSS TTY STAT START TIME COMMAND"
 _AUX_ROW = re.compile(r"^\S+ +\d+ +\d+[.,]\d +\d+[.,]\d +\d+ +\d+ +\S+ +[RSDTZI]\S* +\S+ +[\d:.]+ \S")
 _FULL_START = r"\w{3} +(?:\w{3} +\d+|\d+ \w{3}) \d\d:\d\d:\d\d \d{4}"
 _DATE_LINE = re.compile(
-    r"^\s*(?:# *)?(?:[A-Z][a-z]{2},? +)?(?P<stamp>(?:\w{3} +\d|\d+ \w{3}|\d{4}-)[^=]*\d:\d\d.{0,24})$"
+    r"^\s*(?:# *)?(?:[A-Z][a-z]{2},? +)?"
+    rf"(?P<stamp>(?:{stamps.MONTH} +\d\d?\b|\d\d? {stamps.MONTH} \d{{4}}|\d{{4}}-\d\d-)[^=]*\d:\d\d.{{0,24}})$"
 )
 _ONLOOKER = re.compile(r"^(?:\S*/)?(?:e?grep|tail|less|vim?|nano|cat|journalctl|watch)\b")
 
@@ -93,6 +94,7 @@ def _process(columns: list[str], line: str) -> Row | None:
             (found[name] for name in ("ELAPSED", "STARTED", "LSTART", "START", "STIME") if name in found), ""
         ),
         "elapsed": "ELAPSED" in found,
+        "on_terminal": bool(re.match(r"pts|tty|s\d", found.get("TTY", found.get("TT", "")))),
         "zombie": found.get("STAT", "").startswith("Z") or line.endswith("<defunct>"),
     }
 
@@ -103,7 +105,7 @@ def _rows(listing: Row, processes: list[Row]) -> list[Row]:
     if taken is None and any(starts):  # with no date above it, the listing is no older than its youngest process
         taken = max(filter(None, starts))
         listing["ts"] = taken.isoformat()
-    if any(re.match(r"(\S*/)?e?grep\b", process["program"]) for process in processes):
+    if _is_selection(processes):
         listing["state"] = "filtered"
     ts = listing.pop("ts", None)
     return [row("processes", ts, event="listed", **listing)] + [
@@ -111,6 +113,14 @@ def _rows(listing: Row, processes: list[Row]) -> list[Row]:
         for process, start in zip(processes, starts, strict=True)
         if not process["zombie"] and not _ONLOOKER.match(process["program"])
     ]
+
+
+def _is_selection(processes: list[Row]) -> bool:
+    """Signs of `ps | grep`, `ps -p` or a bare `ps`, which do not show that any other process is absent."""
+    if any(re.match(r"(\S*/)?e?grep\b", process["program"]) for process in processes):
+        return True
+    has_init = any(process["pid"] == "1" for process in processes)
+    return not has_init and (len(processes) < 3 or all(process["on_terminal"] for process in processes))
 
 
 def _age(process: Row, taken: datetime | None, start: datetime | None) -> float | None:

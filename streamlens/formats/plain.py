@@ -73,9 +73,10 @@ COLUMNS = {
 }
 
 _RUN_WORDS = {
-    **dict.fromkeys(["error", "failure", "fail"], "failed"),
+    **dict.fromkeys(["error", "failure", "fail", "timeout"], "failed"),
     **dict.fromkeys(["skipped", "skip", "cancelled", "canceled"], "missed"),
-    **{word: word for word in ("failed", "errored", "blocked", "overlapped", "missed", "paused", "resumed", "removed")},
+    **{word: word for word in ("failed", "errored", "blocked", "overlapped", "missed")},
+    **{word: word for word in ("paused", "resumed", "removed", "added", "progressed")},
 }
 _COMMIT_WORDS = {
     **dict.fromkeys(["retry_now", "busy", "try_again", "retry"], "conflict"),

@@ -50,7 +50,7 @@ _CODES = {"40001": "conflict", "40P01": "conflict", "55P03": "abandoned"}
 _WANTED = (
     "could not serialize|deadlock|still waiting for| acquired |canceling statement|terminating connection"
     rf"|connection to client lost|duration: \d{{{len(str(ROUTINE_MS))}}}|ready to accept conn"
-    r'|[," ](?:40001|40P01|55P03)[," :]'
+    r'|[" ](?:40001|40P01|55P03)[," :]|,(?:40001|40P01|55P03)(?:[ :]|,"[^"]* |,[^"])'  # not csvlog's pid 40001
 )
 _FOLLOW = 12  # lines of detail and statement that are read below a record
 _SEQUENCE = r"^\[[0-9]+(?:-[0-9]+)?\] "

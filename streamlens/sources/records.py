@@ -102,8 +102,8 @@ def from_frame(frame: pl.DataFrame, fields: Columns) -> pl.DataFrame:
 def _headers(member: Member) -> Iterator[Layout]:
     """Any of the first lines may be the header, since a title may stand above it."""
     newline = b"\n" if b"\n" in member.head else b"\r"
-    for number, content in enumerate(member.head.split(newline, _TITLE_ROWS)[:_TITLE_ROWS], 1):
-        line = decode(content).replace("\n", "")
+    top = b"\n".join(member.head.split(newline, _TITLE_ROWS)[:_TITLE_ROWS]).replace(b"\r", b"")
+    for number, line in enumerate(decode(top).split("\n"), 1):
         if line.lstrip().startswith("{"):
             yield Layout(_KEY.findall(line), None)
             return

@@ -32,14 +32,14 @@ ZONES: dict[str, tuple[float, str | None]] = {
     **{"NZST": (12, "Pacific/Auckland"), "NZDT": (13, "Pacific/Auckland")},
 }
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _AFTER = rf"(?: ?[AP]M)?(?: ?(?:GMT|UTC)?[+-]\d\d(?::?\d\d)?\b| ?(?:{'|'.join(ZONES)})\b| [CI]ST\b)?"
 _DATE = (
     r"\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
-    rf"|\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|\d\d?[-/ ]{MONTH}[-/ ]\d{{4}}|{MONTH} \d\d?,? \d{{4}}"
 )
-STAMP = rf"(?:{_DATE})(?:[T_:]|,? +){_TIME}{_AFTER}|{_MONTH} +\d\d? {_TIME}{_AFTER}(?: 20\d\d\b)?"
+STAMP = rf"(?:{_DATE})(?:[T_:]|,? +){_TIME}{_AFTER}|{MONTH} +\d\d? {_TIME}{_AFTER}(?: 20\d\d\b)?"
 
 # A line's own stamp stands within its first few words. Later ones belong to the message.
 _IN_TEXT = rf"""^(?:[^\s"{{][^\s"]* +){{0,4}}?(?:[^\s"{{]*?[\[(=:|]"?)??({STAMP})"""

@@ -10,6 +10,7 @@ from streamlens.diagnoses.timeline import Row
 from streamlens.scope import Scope
 
 _WIDEST_OFFSET_S = 14 * 3600
+_MOST_PARTS = 1000  # dated parts rank below this, and one of those may be the current file
 
 
 class Horizon:
@@ -39,7 +40,7 @@ class Horizon:
     def now(self, file: str, host: str | None) -> float:
         """For a job whose last run is in this file, on this host."""
         own = self._newest_part[self._files[file].log]
-        if not own.current and own.rank > -1000:  # the part that followed it was not collected
+        if not own.current and own.rank > -_MOST_PARTS:  # a numbered part, whose successor was not collected
             return float(own.end.timestamp())
         ends = [
             other.end
