@@ -62,7 +62,9 @@ def _by_calendar(jobs: Jobs, days: Calendar, wait: Wait) -> Slots | None:
     earlier = None if jobs.system.catches_up else jobs.beats.first(before.t - 86_000, before.t, before.series)
     witnesses = [*edges, earlier] if earlier and earlier.revision == before.revision else edges
     if not all(days.fits(run.t, _offset(jobs, run)) for run in witnesses):
-        shifts = _fitting_offsets(days, wait, edges, witnesses)
+        # The end of the next day shows whether the clocks changed during the wait.
+        later = earlier and after and jobs.beats.last(after.t, after.t + 86_000, before.series)
+        shifts = _fitting_offsets(days, wait, edges, [*witnesses, later] if later else witnesses)
         if not shifts and not days.fits(before.t, offsets[0]):
             jobs.remark(before, "its runs do not follow its stated schedule, so they were not held to it.")
             return None
