@@ -174,17 +174,19 @@ class Redactor:
 
     def frame(self, frame: pl.DataFrame, keep: Sequence[str] = ()) -> pl.DataFrame:
         """Redact every text column but those in `keep`."""
-        columns = [c for c in frame if c.dtype == pl.String and c.name not in keep and c.null_count() < len(c)]
+        nulls = frame.null_count().row(0, named=True)  # asking each column would build those that are one constant
+        texts = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in keep]
+        columns = [name for name in texts if nulls[name] < frame.height]
         if not columns or not self._rules:
             return frame
-        distinct = frame.select(pl.col(column.name).unique().implode() for column in columns)
+        distinct = frame.select(columns).select(pl.all().unique().implode())
         before = pl.concat([values.item().alias("value") for values in distinct])
         after = self.series(before)
         changed = before != after
         if not changed.any():
             return frame
         changes = pl.DataFrame({"old": before, "new": after}).filter(changed).unique("old")
-        return frame.with_columns(column.replace(changes["old"], changes["new"]) for column in columns)
+        return frame.with_columns(frame[name].replace(changes["old"], changes["new"]) for name in columns)
 
     def series(self, texts: pl.Series) -> pl.Series:
         """Redact a column of text."""

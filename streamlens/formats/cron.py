@@ -10,6 +10,7 @@ import polars as pl
 
 from streamlens.formats.base import MESSAGE, TEXT_LINE, Format, Row, document_rows, number, per_value, row
 from streamlens.patterns import classify, grab, has
+from streamlens.sources.fields import collect
 from streamlens.systems import System
 from streamlens.tables import Tables
 
@@ -69,26 +70,29 @@ def _stem(command: str) -> str | None:
 
 
 def _parse_log(lines: pl.DataFrame) -> Tables:
-    launched = has(MESSAGE, _RUN)
-    runs = lines.filter(launched)
-    # A busy log repeats a few messages, so each distinct one is taken apart once.
-    told = runs.select(MESSAGE.str.replace(r" pid +[0-9]+ cmd ", " cmd ").alias("launch"))
-    distinct = told.unique().with_columns(
-        user=grab(pl.col("launch"), r"\((\S+)\) CMD \(", r"USER (\S+) cmd "),
-        job=grab(pl.col("launch"), r"\) CMD \((.*)\)\s*$", r"USER \S+ cmd (.*)"),
+    # A busy log repeats a few messages, so each distinct one is taken apart once. BusyBox's differ by their pid.
+    busybox = pl.when(MESSAGE.str.contains(" pid ", literal=True)).then(MESSAGE)
+    told = lines.lazy().with_columns(message=pl.coalesce(busybox.str.replace(r" pid +[0-9]+ cmd ", " cmd "), MESSAGE))
+    distinct = collect(told.select("message", "host").unique(), lines.height).with_columns(
+        launched=has(MESSAGE, r"\) CMD \(|USER \S+ cmd "),
+        user=grab(MESSAGE, r"\((\S+)\) CMD \(", r"USER (\S+) cmd "),
+        job=grab(MESSAGE, r"\) CMD \((.*)\)\s*$", r"USER \S+ cmd (.*)"),
     )
     distinct = distinct.with_columns(
         job=per_value(distinct["job"], lambda job: " ".join(job.replace("\\", "").split()))
     )
-    distinct = distinct.with_columns(lock=per_value(distinct["job"], _stem))
-    runs = runs.hstack(told.join(distinct, on="launch", how="left", maintain_order="left").drop("launch"))
-    processes = lines.filter(~launched).with_columns(
+    distinct = distinct.with_columns(
+        lock=per_value(distinct["job"], _stem),
+        instance=pl.concat_str("user", "host", separator=" on ", ignore_nulls=True),
+    )
+    keys = told.select("message", "host")
+    facts = keys.join(distinct.lazy(), on=["message", "host"], how="left", nulls_equal=True, maintain_order="left")
+    lines = lines.hstack(collect(facts.drop("message", "host"), lines.height))
+    processes = lines.filter(~pl.col("launched")).with_columns(
         event=classify(MESSAGE, _DAEMON), program=pl.lit("cron"), user=grab(MESSAGE, r"for user ([\w.-]+)")
     )
     return {
-        "runs": runs.with_columns(
-            outcome=pl.lit("ran"), instance=pl.concat_str("user", "host", separator=" on ", ignore_nulls=True), pid=None
-        ),
+        "runs": lines.drop("message", "program", "pid").filter("launched").with_columns(outcome=pl.lit("ran")),
         "processes": processes.drop_nulls("event"),
     }
 

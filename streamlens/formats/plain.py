@@ -8,9 +8,10 @@ from functools import partial
 
 import polars as pl
 
-from streamlens.formats.base import MESSAGE, TEXT_LINE, Format, as_table, fields_of
+from streamlens.formats.base import MESSAGE, TEXT_LINE, Format, as_table, fields_of, per_value
 from streamlens.patterns import has
 from streamlens.sources import stamps
+from streamlens.sources.fields import SLICE
 from streamlens.systems import System
 from streamlens.tables import ROUTINE_MS, TEXT, Tables
 
@@ -90,14 +91,19 @@ COMMIT_ROUTINE = has(TEXT_LINE, _FIRST_TIME) & ~has(TEXT_LINE, r'"link": ?[1-9]'
 
 
 def parse_commits(lines: pl.DataFrame) -> Tables:
-    """Commit attempts. An error that took no time is a write that was turned away."""
-    outcome = pl.col("outcome").str.to_lowercase().replace_strict(_COMMIT_WORDS, default="error")
-    shed = (outcome == "error") & (pl.col("duration_ms") == 0)
-    rows = as_table("commit_attempts", lines).with_columns(
-        outcome=pl.when(shed).then(pl.lit("shed")).when(pl.col("outcome").is_not_null()).then(outcome),
-        origin=pl.col("origin").str.to_lowercase(),
+    """Commit attempts, a slice at a time: polars copies every column of a frame whose chunks do not line up."""
+    return {"commit_attempts": pl.concat(map(_attempts, lines.iter_slices(SLICE) if lines.height else [lines]))}
+
+
+def _attempts(lines: pl.DataFrame) -> pl.DataFrame:
+    """An error that took no time is a write that was turned away."""
+    rows = as_table("commit_attempts", lines)
+    rows = rows.with_columns(
+        per_value(rows["outcome"], lambda word: _COMMIT_WORDS.get(word.lower(), "error")),
+        per_value(rows["origin"], str.lower),
     )
-    return {"commit_attempts": rows}
+    shed = (pl.col("outcome") == "error") & (pl.col("duration_ms") == 0)
+    return rows.with_columns(outcome=pl.when(shed).then(pl.lit("shed")).otherwise("outcome")).rechunk()
 
 
 def parse(table: str, lines: pl.DataFrame) -> Tables:

@@ -25,6 +25,7 @@ from streamlens.patterns import grab, has
 from streamlens.redaction import Redactor
 from streamlens.sources import records
 from streamlens.sources.discovery import Discovery
+from streamlens.sources.fields import collect
 from streamlens.sources.members import Member
 from streamlens.sources.wrappers import LEVELS
 from streamlens.systems import System
@@ -54,10 +55,10 @@ class Loader:
         parsed = parse(dated)
         assert self._reader.clock
         self.assumptions = self._reader.clock.assumptions
-        seen = pl.concat(lines.select("file", "line", "ts", "sample", "stamped", "host") for lines in dated.values())
+        seen = pl.concat(lines.select("file", "line", "ts", "sample", "stamped") for lines in dated.values())
         # A rotated part with no stamp of its own is dated by its neighbours.
-        spans = seen.filter(_ts.is_not_null(), pl.col("stamped") | ~pl.col("stamped").any().over("file"))
-        spans = spans.group_by("file").agg(_ts.min(), end=_ts.max())
+        spans = seen.lazy().drop_nulls("ts").group_by("file", "stamped").agg(_ts.min(), end=_ts.max())
+        spans = collect(spans.sort("stamped").unique("file", keep="last").drop("stamped"), seen.height)
         self.spans = {file: (start, end) for file, start, end in spans.iter_rows()}
         self._marks = seen.filter("stamped", "sample").select("file", "line", "ts").sort("file", "line")
         self._programs = _programs(dated)
@@ -201,10 +202,9 @@ def _bytes_of(source: Source) -> bytes:
 
 
 def _jobs(parsed: Parsed) -> dict[str, list[str]]:
-    runs = [
-        rows.select("file", "job") for (table, _), parts in parsed.rows.items() if table == "runs" for rows in parts
-    ]
-    return dict(pl.concat(runs).unique().group_by("file").agg("job").iter_rows()) if runs else {}
+    runs = [rows for (table, _), parts in parsed.rows.items() if table == "runs" for rows in parts]
+    rows = pl.concat([tables.empty("runs"), *runs])
+    return dict(collect(rows.lazy().unique(["file", "job"]).group_by("file").agg("job"), rows.height).iter_rows())
 
 
 def _programs(dated: Dated) -> dict[System, list[str]]:

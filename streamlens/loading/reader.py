@@ -62,7 +62,7 @@ class Reader:
                 ts = pl.col("ts")
                 above = (ts.forward_fill() + timedelta(microseconds=1)).fill_null(ts.backward_fill()).over("family")
                 own = own.with_columns(ts.fill_null(above))
-            dated[found] = own
+            dated[found] = own.drop("family", "local")
         return dated
 
     def _ordered(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
@@ -92,7 +92,7 @@ class Reader:
                 family=log.rle_id() + place * 2**20,
                 log=pl.coalesce(log + " | " + pl.col("service"), log),
             )
-            .drop("service")
+            .drop("service", "outer")
         )
 
 

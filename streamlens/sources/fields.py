@@ -8,7 +8,7 @@ import polars as pl
 from streamlens.patterns import has
 from streamlens.tables import Columns
 
-_SLICE = 50_000  # rows decoded at once, which bounds the copy that decoding needs
+SLICE = 50_000  # rows decoded at once, which bounds the copy that decoding needs
 _YES, _NO = ["true", "t", "1", "yes", "y", "wahr", "vrai"], ["false", "f", "0", "no", "n", "falsch", "faux"]
 
 
@@ -43,7 +43,7 @@ def json_fields(texts: pl.Series, fields: Columns) -> pl.DataFrame:
             return decode(part.select(text.str.json_path_match("$")))
 
     frame = texts.to_frame("text")
-    return pl.concat([pl.DataFrame(schema=dict(fields)), *map(tolerant, frame.iter_slices(_SLICE))])
+    return pl.concat([pl.DataFrame(schema=dict(fields)), *map(tolerant, frame.iter_slices(SLICE))])
 
 
 def convert(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
