@@ -223,6 +223,8 @@ def lab(paths: tuple[str, ...], output: Path | None, port: int | None, **options
 def main() -> None:
     """Run a command. Whatever goes wrong is one line, never a traceback, and never status 1, which means findings."""
     gc.disable()  # a command is short, and collecting as it imports would only slow it
+    # polars hands this to its allocator. With its default of four arenas a core, threads reuse too little memory.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{max((os.cpu_count() or 1) // 2, 1)}")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that runners and spools are cleared
     status = 2
     try:
@@ -248,4 +250,5 @@ def main() -> None:
         if os.environ.get("STREAMLENS_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
         _complain(crash(error))
+    gc.freeze()  # spares the exit its last collection
     sys.exit(status)

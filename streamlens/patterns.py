@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import polars as pl
 
 _ASCII = {r"\d": "[0-9]", r"\w": "[0-9A-Za-z_]", r"\b": r"(?-u:\b)", r"\s": "[[:space:]]", r"\S": "[^[:space:]]"}
 
 
+@lru_cache(maxsize=1024)
 def ascii_only(pattern: str) -> str:
     """Narrow `\\d`, `\\w`, `\\s` and `\\b` to ASCII: the Unicode forms are slow to compile and to match."""
     return re.sub(r"\\.", lambda escape: _ASCII.get(escape[0], escape[0]), pattern)

@@ -92,7 +92,7 @@ class Reader:
                 family=log.rle_id() + place * 2**20,
                 log=pl.coalesce(log + " | " + pl.col("service"), log),
             )
-            .drop("service", "outer")
+            .drop("service")
         )
 
 

@@ -138,11 +138,8 @@ def _marked(lines: pl.DataFrame, found: Format | None, shared: bool) -> pl.DataF
     if found.routine is None:
         return lines.with_columns(wanted=wanted, routine=False)
     lines = lines.with_columns(wanted=wanted)
-    # Searches pass over nulls at no cost, and masking copies no text as filtering would.
-    routine = lines.select(pl.when("wanted").then(TEXT_LINE).alias("body")).with_columns(routine=found.routine)[
-        "routine"
-    ]
-    routine = routine.fill_null(False) & lines["wanted"]
+    answers = lines.select(TEXT_LINE.filter("wanted")).with_columns(routine=found.routine)["routine"].fill_null(False)
+    routine = lines["wanted"].clone().scatter(lines["wanted"].arg_true(), answers)
     return lines.with_columns(wanted=lines["wanted"] & ~routine, routine=routine)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from streamlens.sources.members import COLOUR, HEAD_BYTES, Member
 
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**24
 _THREADS = min(os.cpu_count() or 1, 4)
 
 Outcome = TypeVar("Outcome")

@@ -89,7 +89,9 @@ def peel(lines: pl.DataFrame) -> pl.LazyFrame:
         .with_columns(
             outer=header.field("outer"),
             host=pl.when(origin).then(header.field("host")),
-            program=pl.coalesce(pl.when(origin).then(header.field("second").fill_null(header.field("first"))), "service"),
+            program=pl.coalesce(
+                pl.when(origin).then(header.field("second").fill_null(header.field("first"))), "service"
+            ),
             pid=pl.when(origin).then(header.field("pid").cast(pl.Int64, strict=False)),
             message=pl.coalesce(
                 body.str.strip_prefix(pl.when(origin).then(header.field("all"))),
