@@ -121,6 +121,14 @@ def number(text: pl.Expr, *patterns: str) -> pl.Expr:
     return pl.when(value < 1e12).then(value)
 
 
+def derived(lines: pl.DataFrame, key: pl.Expr, **columns: pl.Expr) -> pl.DataFrame:
+    """The lines with more columns, worked out once for each value of `key`, such as a file's name or a message."""
+    keys = lines.select(key)
+    facts = keys.unique().with_columns(**columns)
+    spread = keys.join(facts, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")
+    return lines.with_columns(spread.select(*columns))
+
+
 def per_value(values: pl.Series, work: Callable[[str], Any], dtype: pl.DataType = TEXT) -> pl.Series:
     """Apply a Python function once for each distinct value, such as a job's command."""
     distinct = values.drop_nulls().unique()

@@ -6,7 +6,7 @@ circuit{name="redis",event="failure"} 17
 
 import polars as pl
 
-from streamlens.formats.base import MESSAGE, Format, number
+from streamlens.formats.base import MESSAGE, Format, derived, number
 from streamlens.patterns import grab, has
 from streamlens.sources import stamps
 from streamlens.tables import Tables
@@ -27,9 +27,12 @@ _STAMP = pl.coalesce(
 def _parse(lines: pl.DataFrame) -> Tables:
     series, value = pl.col("series"), pl.col("value")
     name = grab(MESSAGE, r'[{,]name="([^"]*)"')
-    samples = lines.filter(~MESSAGE.str.starts_with("#")).with_columns(
+    labelled = MESSAGE.str.extract(r"^[^ \t{]*(?:\{.*\})?", 0)
+    samples = lines.filter(~MESSAGE.str.starts_with("#")).with_columns(labelled=labelled)
+    samples = derived(
+        samples.with_columns(value=number(MESSAGE.str.strip_prefix(pl.col("labelled")), r"^\s+(\S+)")),
+        pl.col("labelled").alias("message"),
         series=grab(MESSAGE, r'event="(\w+)"', r"^(\w+)"),
-        value=number(MESSAGE, r"^\w+(?:\{.*\})?\s+(\S+)"),
         instance=pl.concat_str(grab(MESSAGE, r'instance="([^"]*)"'), name, separator=" ", ignore_nulls=True),
         guards_store=name.is_null() | (has(name, _STORE_NAMES) & ~has(name, _SERVICE_NAMES)),
     )

@@ -8,7 +8,7 @@ import re
 
 import polars as pl
 
-from streamlens.formats.base import SAID, Format, number, per_value, with_said, witness
+from streamlens.formats.base import SAID, Format, derived, number, per_value, with_said, witness
 from streamlens.patterns import classify, grab, has
 from streamlens.systems import System
 from streamlens.tables import Tables
@@ -74,7 +74,9 @@ def _cron(schedule: str) -> str | None:
 def _parse(lines: pl.DataFrame) -> Tables:
     lines = with_said(lines)
     revision, state = pl.col("revision"), pl.col("state")
-    entries = lines.with_columns(
+    entries = derived(
+        lines,
+        SAID.str.extract("(?:Sending due task |Stored entry: ).*", 0),
         job=grab(SAID, r"Sending due task (.+?)(?: \([^()]*\))?\s*$", r"Stored entry: <\w+: (.+?) [\w.]+\("),
         revision=grab(SAID, r"Stored entry: .*<((?:freq|crontab): [^>]*)>"),
     ).drop_nulls("job")

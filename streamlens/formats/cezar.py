@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from streamlens.errors import Unreadable
-from streamlens.formats.base import Format, Row, decoded, document_rows, row, witness
+from streamlens.formats.base import Format, Row, decoded, derived, document_rows, row, witness
 from streamlens.patterns import has
 from streamlens.systems import System
 from streamlens.tables import FLOAT, TEXT, Tables
@@ -98,11 +98,9 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
         .when((result == "baseline") & ~marks_start)
         .then(pl.lit("resumed"))
     )
-    runs = rows.with_columns(
+    runs = derived(rows, pl.col("file"), project=_PROJECT_NAME, lock=_PROJECT).with_columns(
         job="automationId",
         outcome=outcome,
-        project=_PROJECT_NAME,
-        lock=_PROJECT,
         duration_s=pl.col("durationMs") / 1000,
         began=pl.col("ts") - pl.duration(milliseconds=pl.col("durationMs").clip(0, 1e10)),
         detail=pl.when(outcome != "ran").then(reason.str.strip_chars().str.extract("([^\n]*)$")),

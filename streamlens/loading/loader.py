@@ -57,8 +57,8 @@ class Loader:
         self.assumptions = self._reader.clock.assumptions
         seen = pl.concat(lines.select("file", "line", "ts", "sample", "stamped") for lines in dated.values())
         # A rotated part with no stamp of its own is dated by its neighbours.
-        spans = seen.lazy().drop_nulls("ts").group_by("file", "stamped").agg(_ts.min(), end=_ts.max())
-        spans = collect(spans.sort("stamped").unique("file", keep="last").drop("stamped"), seen.height)
+        plan = seen.lazy().drop_nulls("ts").group_by("file", "stamped").agg(_ts.min(), end=_ts.max())
+        spans = collect(plan.sort("stamped").unique("file", keep="last").drop("stamped"), seen.height)
         self.spans = {file: (start, end) for file, start, end in spans.iter_rows()}
         self._marks = seen.filter("stamped", "sample").select("file", "line", "ts").sort("file", "line")
         self._programs = _programs(dated)

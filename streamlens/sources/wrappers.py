@@ -34,7 +34,7 @@ _HEADER = (
 
 def is_json_wrapped(head: bytes) -> bool:
     """Whether this is Docker's json-file or `journalctl -o json`."""
-    return bool(_JSON_WRAPPED.search(head[:8192].removeprefix(b"\xef\xbb\xbf")))
+    return b"{" in head and bool(_JSON_WRAPPED.search(head[:8192].removeprefix(b"\xef\xbb\xbf")))
 
 
 def may_be_shared(head: bytes) -> bool:
