@@ -178,9 +178,11 @@ def hot_keys(result: Result) -> pl.DataFrame:
         .drop_nulls("key")
         .group_by(_TABLE, "key")
         .agg(
-            conflicts=pl.len(), commits=pl.col("commit_id").n_unique(), seconds_lost=pl.col("duration_ms").sum() / 1000
+            conflicts=pl.len(),
+            commits=pl.col("commit_id").n_unique(),
+            seconds_in_attempts=pl.col("duration_ms").sum() / 1000,
         )
-        .filter((pl.col("conflicts") > 5) | (pl.col("seconds_lost") >= 1))
+        .filter((pl.col("conflicts") > 5) | (pl.col("seconds_in_attempts") >= 1))
         .sort("conflicts", "table", "key", descending=[True, False, False])
     )
 

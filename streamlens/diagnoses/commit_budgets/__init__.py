@@ -105,7 +105,7 @@ def _finding(scope: Scope, judge: Judge, budget: Budget, worst: Row, attempts: p
     many = f"{'At least ' * at_least}{words.count(worst.count, 'commit')}"
     place = "on a table that the log does not name" if worst.subject == UNKNOWN_TABLE else f"on {worst.subject}"
     why = explanation(answers)
-    detail = f"For the worst, {why[0].lower()}{why[1:]}" if worst.count > 1 else why
+    detail = f"The worst one: {why[0].lower()}{why[1:]}" if worst.count > 1 else why
     bound = " The log may leave commits out, so the count is a lower bound." if at_least else ""
     verb = "may have gone past the budget" if worst.cause == UNKNOWN else describe(worst.cause)
     return Finding(

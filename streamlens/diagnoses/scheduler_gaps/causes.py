@@ -10,7 +10,7 @@ from streamlens.diagnoses.scheduler_gaps.gaps import Gap
 from streamlens.diagnoses.scheduler_gaps.jobs import RAN
 from streamlens.diagnoses.scheduler_gaps.life import Life, Stretch
 from streamlens.diagnoses.scheduler_gaps.lock import ALIVE, DEAD, ITSELF, Lock
-from streamlens.diagnoses.scheduler_gaps.locks import MOST
+from streamlens.diagnoses.scheduler_gaps.lock_search import MOST
 from streamlens.diagnoses.timeline import NEVER, Row
 from streamlens.diagnoses.verdict import Answer, Cited, cannot_tell, ruled_out, supported
 from streamlens.systems import System

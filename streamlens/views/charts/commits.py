@@ -199,7 +199,9 @@ def budget_curve(curve: pl.DataFrame, budget: float | None) -> Figure | None:
         ("waiting_saved_s", "waiting saved (s)", MUTED, "linear"),
     ):
         ticks = min(4, int(max([1, *curve[field]])))
-        y = alt.Y(f"{field}:Q", title=title, axis=alt.Axis(tickCount=ticks, format="~s"))
+        axis = alt.Axis(tickCount=ticks, labelExpr=theme.COUNT_LABEL)
+        headroom = alt.Scale(domain=[0, 1.25 * max(curve[field]) or 1], nice=False)  # for the budget's label
+        y = alt.Y(f"{field}:Q", title=title, axis=axis, scale=headroom)
         area = chart(data).mark_area(color=colour, opacity=0.25, line={"color": colour}, interpolate=shape, clip=True)
         panels.append(
             theme.panel([area.encode(x=x, y=y, tooltip=["at:Q", f"{field}:Q"]), *_budget_line(budget, x)], 100, field)

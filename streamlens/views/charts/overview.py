@@ -6,6 +6,7 @@ import altair as alt
 import polars as pl
 
 from streamlens import words
+from streamlens.findings import Incident
 from streamlens.result import Result
 from streamlens.views import phrases
 from streamlens.views.charts.theme import (
@@ -33,12 +34,7 @@ def timeline(result: Result) -> Figure | None:
     if not numbered:
         return None
     shown = numbered[:MOST_LANES]
-    lanes = [
-        phrases.visible(
-            f"{words.cut(words.short_name(one.lead.subject), 22)}, {one.lead.cause.replace('_', ' ')}  #{number}"
-        )
-        for number, one in shown
-    ]
+    lanes = [_lane(number, one) for number, one in shown]
     data = []
     for lane, (_, one) in zip(lanes, shown, strict=True):
         assert one.start
@@ -79,6 +75,13 @@ def timeline(result: Result) -> Figure | None:
         "Each bar runs from an incident's start to its end.",
         told,
     )
+
+
+def _lane(number: int, incident: Incident) -> str:
+    lead, others = incident.lead, len({finding.subject for finding in incident.findings}) - 1
+    more = f" +{others:,}" if others else ""
+    subject = words.cut(words.short_name(lead.subject), 22 - len(more))
+    return phrases.visible(f"{subject}{more}, {lead.cause.replace('_', ' ')}  #{number}")
 
 
 @drawing

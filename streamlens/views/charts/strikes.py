@@ -78,7 +78,9 @@ def ledger(result: Result, incident: Incident) -> Figure | None:
     drawn = theme.panel(layers, 30 * len(order))
     if counters:
         total = alt.Y(
-            "failures:Q", title=["failures", "counted"], axis=alt.Axis(tickCount=3, tickMinStep=1, format="~s")
+            "failures:Q",
+            title=["failures", "counted"],
+            axis=alt.Axis(tickCount=3, tickMinStep=1, labelExpr=theme.COUNT_LABEL),
         )
         dash = alt.StrokeDash("breaker:N", legend=alt.Legend(orient="right", columns=1, labelLimit=80))
         line = chart(counters).mark_line(interpolate="step-after", color=INK, strokeWidth=1.5, clip=True)

@@ -17,6 +17,7 @@ from streamlens.views.phrases import visible
 
 WIDTH = 720
 MOST_LANES = 14
+COUNT_LABEL = "datum.value < 1000 ? format(datum.value, '~g') : format(datum.value, '~s')"
 _BINS = 330
 
 Datum = dict[str, Any]
