@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -120,14 +121,14 @@ class Bundle(Displayed):
 
     @property
     def events(self) -> pl.LazyFrame:
-        """Every line of every log, with its time. Files are read again, one at a time, when it is collected."""
+        """Every line of every log and dated row of a table. Logs are read again, in turn, when it is collected."""
         from polars.io.plugins import register_io_source
 
         def frames(
             columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
-            for logs in _batches(self._logs):
-                frame = self._events(logs).filter(True if predicate is None else predicate)
+            for rows in chain(map(self._events, _batches(self._logs)), [self._records(pl.lit(True))]):
+                frame = rows.filter(True if predicate is None else predicate)
                 frame = frame if most is None else frame.head(most)
                 most = None if most is None else most - frame.height
                 yield frame.select(columns or frame.columns)
@@ -163,10 +164,19 @@ class Bundle(Displayed):
             for s in self._logs
             if (span := spans.get(s.name)) and any(a <= span[1] and span[0] <= b for a, b in windows)
         ]
-        if not logs:
+        if not windows:
             return tables.empty("events")
         inside = pl.any_horizontal(pl.col("ts").is_between(start, end) for start, end in windows)
-        return self._events(logs, windows, inside if where is None else inside & where).sort("ts", "file", "line")
+        chosen = inside if where is None else inside & where
+        lines = [self._events(logs, windows, chosen)] if logs else []
+        return pl.concat([*lines, self._records(chosen)]).sort("ts", "file", "line")
+
+    def bounds(self, quoted: Sequence[Evidence]) -> list[str | None]:
+        """For each line that has no stamp of its own, whether it came `after` or `before` the time that it is given."""
+        places = pl.DataFrame({"line": [item.line for item in quoted]}, {"line": pl.UInt32})
+        near = self.redactor.frame(self._loader.unstamped.join(places, on="line", how="semi"))
+        known = {(file, line): bound for file, line, bound in near.iter_rows()}
+        return [known.get((item.file, item.line)) for item in quoted]
 
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each recognised file, after unpacking."""
@@ -184,6 +194,9 @@ class Bundle(Displayed):
         hidden = pl.col("private") & self.options.redact
         text = pl.when(hidden).then(pl.lit("(hidden: this line may hold application data)")).otherwise("text")
         return self.redactor.frame(rows.with_columns(text=text).drop("private"))
+
+    def _records(self, where: pl.Expr) -> pl.DataFrame:
+        return self.redactor.frame(self._loader.records(where))
 
     def _table(self, table: str) -> pl.DataFrame:
         loader = self._loader

@@ -145,7 +145,7 @@ def report(
     summary = sl.report(paths, output, notebook, **options)
     for problem in summary.unread:
         _say(f"Not read in full: {problem}")
-    _say(f"{summary.title}.")
+    _say(f"{summary.outcome}.")
     _say(f"Report: {output / 'report.html'}")
     return _gate(summary, fail_on, require)
 
@@ -181,7 +181,7 @@ def batch(
         def on_done(summary: Summary, total: int) -> None:
             done.append(summary.name)
             if bar.disable:
-                outcome = f"FAILED, {summary.error}" if summary.error else summary.title
+                outcome = f"FAILED, {summary.error}" if summary.error else summary.outcome
                 _say(f"[{len(done)}/{total}] {summary.name}: {outcome}")
             bar.total = total
             bar.update()

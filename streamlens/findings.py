@@ -65,6 +65,8 @@ class Evidence:
     text: str
     shows: str = ""
     time: datetime | None = None
+    time_bound: str | None = None
+    """For a line with no stamp: it was written `after` or `before` that time, which is its neighbour's."""
 
     @property
     def place(self) -> str:

@@ -111,6 +111,12 @@ class Result(Displayed):
         )
 
     @property
+    def obstacle(self) -> str | None:
+        """Why a diagnosis was not checked although its kind of file is there."""
+        unchecked = (check for check in self.checks if check.status == "not_checked")
+        return next((check.reason for check in unchecked if check.reason != _NEEDS[check.diagnosis]), None)
+
+    @property
     def shown_options(self) -> dict[str, Any]:
         """The options that were given, redacted, and with no folder of the analyst's in them."""
         hide, shown = self.bundle.redactor.texts, self.options.given()
@@ -181,6 +187,8 @@ def _finish(incidents: list[Incident], bundle: Bundle) -> None:
     quoted = [item for incident in incidents for finding in incident.findings for item in finding.evidence]
     for item, text in zip(quoted, bundle.redactor.texts([item.text for item in quoted]), strict=True):
         item.text = words.cut(text, LONGEST_QUOTE)
+    for item, bound in zip(quoted, bundle.bounds(quoted), strict=True):
+        item.time_bound = bound
     for incident in incidents:
         lead = incident.lead
         identity = f"{lead.scope} {lead.subject} {lead.cause} {lead.start} {lead.metrics.get('instance')}"

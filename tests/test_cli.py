@@ -186,3 +186,9 @@ def test_diagnose_does_not_import_the_notebook_stack():
     imports = streamlens("diagnose", QUARANTINE, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
     names = {line.rpartition("|")[2].strip() for line in imports}
     assert "polars" in names and not names & {"altair", "papermill", "IPython", "nbformat", "pandas"}
+
+
+def test_a_gate_that_could_check_nothing_says_what_it_needs():
+    done = streamlens("diagnose", CASES["postgres-02"].bundle, "--fail-on", "any")
+    assert done.returncode == 2
+    assert "--budget" in done.stderr

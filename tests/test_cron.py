@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.labelled import CASES
 from tests.writing import at, causes, diagnose, ps, span
 
 JOB = "/opt/bin/sync_feeds.sh --all (fast) # nightly"
@@ -151,3 +152,8 @@ def test_nights_weekends_and_clock_changes_are_no_gap_but_a_lost_afternoon_is(tm
     lost = office_hours(first_day, 16, stamp_zone, lambda slot: slot.day == first_day[1] + 6 and 12 <= slot.hour < 15)
     (finding,) = diagnose(tmp_path / "ill", {"syslog": lost} | crontab).findings
     assert finding.end - finding.start == timedelta(hours=3, minutes=45)
+
+
+def test_once_the_daemon_is_back_a_listing_is_not_what_is_missing():
+    for finding in CASES["cron-02"].diagnose().findings:
+        assert finding.missing == ["the journal of the cron unit, which shows when the old daemon ended"]

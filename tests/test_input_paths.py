@@ -191,3 +191,11 @@ def test_an_unrecognised_file_is_shown_by_a_line(tmp_path):
     result = diagnosed(tmp_path, {"own.log": "Our log, v4.2\n2027-01-03 14:00:00 tick\n"})
     assert result.bundle.sources["status", "text"].rows() == [("unrecognised", "2027-01-03 14:00:00 tick")]
     assert not result.recognised
+
+
+def test_bytes_that_are_not_utf8_are_pointed_out(tmp_path):
+    rows = "ts,job\n2026-03-02T09:00:00Z,Prüfung\n"
+    result = diagnosed(tmp_path, {"ansi.csv": rows.encode("cp1252"), "utf8.csv": rows.replace("09:", "10:").encode()})
+    notes = dict(result.bundle.sources["file", "note"].rows())
+    assert "not UTF-8" in notes["ansi.csv"]
+    assert notes["utf8.csv"] is None

@@ -184,3 +184,10 @@ def test_an_ambiguous_date_is_refused_by_name(tmp_path):
 def test_one_unambiguous_date_settles_the_file(tmp_path, spelling):
     times = every(720, "2026-03-10 08:00", 12)
     assert times_of(diagnosed(tmp_path, {"runs.csv": table(times, spelling)})) == times
+
+
+def test_ambiguous_dates_in_clutter_harm_nothing(tmp_path):
+    runs = table(every(10, "2026-08-20 08:00", 12), NAIVE)
+    result = diagnosed(tmp_path, {"runs.csv": runs, "installer.log": "03/04/2026 10:00:00 installer started\n"})
+    assert not result.unread
+    assert result.checks[0].status == "clear"

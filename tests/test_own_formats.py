@@ -237,3 +237,41 @@ def test_a_mistake_is_reported_by_key(tmp_path, changes, message):
 def test_a_file_that_holds_no_definitions_is_refused(tmp_path, text, message):
     with pytest.raises(sl.StreamlensError, match=message):
         sl.load(tmp_path, formats=write(tmp_path, {"own.toml": text}) / "own.toml")
+
+
+def with_outcomes(column, word):
+    slots = [TIMES[0] + timedelta(minutes=10 * n) for n in range(20)]
+    return f"ts,job,{column}\n" + "".join(f"{ts:%FT%TZ},007,{'Success' if ts in TIMES else word}\n" for ts in slots)
+
+
+@pytest.mark.parametrize(("column", "word"), [("Outcome", "Not run"), ("Status", "Skipped"), ("result", "NOT_RUN")])
+def test_a_row_that_says_it_did_not_run_is_no_run(tmp_path, column, word):
+    result = diagnosed(tmp_path, {"runs.csv": with_outcomes(column, word)})
+    assert verdicts(result) == GAP
+    assert any(word in item.text for item in result.findings[0].evidence)
+
+
+def test_an_outcome_that_is_not_known_is_listed_as_an_assumption(tmp_path):
+    result = diagnosed(tmp_path, {"runs.csv": with_outcomes("outcome", "Ausgelassen")})
+    assert any("3 rows with the outcome 'ausgelassen' counted as runs" in text for text in result.assumptions)
+
+
+def test_the_rows_of_a_table_are_among_the_lines_around_a_finding(tmp_path):
+    result = diagnosed(tmp_path, {"runs.csv": with_outcomes("outcome", "skipped")})
+    assert result.bundle.around(result.findings[0])["line"].to_list() == [10, 11, 12, 13, 14]
+    assert result.bundle.events.collect().height == 20
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mark", ".,")
+def test_a_fraction_is_read_as_strptime_reads_it(tmp_path, mark):
+    definition = f"""[[format]]
+        name = "tick"
+        table = "runs"
+        regex = '^(?P<ts>\\S+ \\S+) fired (?P<job>\\S+)'
+        sample = "02/03/2026 09:00:00{mark}040 fired sync"
+        stamp_format = "%d/%m/%Y %H:%M:%S{mark}%f"
+    """
+    write(tmp_path, {"tick.toml": definition, "tick.log": f"02/03/2026 09:00:00{mark}040 fired sync\n"})
+    bundle = sl.load(tmp_path / "tick.log", formats=tmp_path / "tick.toml")
+    assert bundle.runs["ts"].to_list() == [TIMES[0] + timedelta(milliseconds=40)]

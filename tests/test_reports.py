@@ -13,8 +13,9 @@ import streamlens as sl
 from streamlens import shipped
 from streamlens.options import Options
 from streamlens.reports.lab import working_copies
-from streamlens.views.markdown import TICKET_LIMIT, to_ticket
+from streamlens.views.markdown import TICKET_LIMIT, to_postmortem, to_ticket
 from tests.conftest import REPORT_FILES, SAMPLES, names_in, own_notebook, read_notebook, streamlens
+from tests.labelled import CASES
 
 QUARANTINE = SAMPLES / "quarantine"
 
@@ -128,3 +129,19 @@ def test_a_flood_stays_small_enough_to_attach(tmp_path):
     assert len(page) < 2_000_000 and b"are in findings.json" in page
     ticket = to_ticket(sl.diagnose(tmp_path / "app.log"))
     assert len(ticket) < TICKET_LIMIT and "findings.json" in ticket
+
+
+def test_a_line_with_no_stamp_is_not_given_its_neighbours_time():
+    result = CASES["celery-02"].diagnose()
+    bounds = {item.shows: item.time_bound for item in result.findings[0].evidence}
+    assert (bounds["the last run before the gap"], bounds["the last refusal"]) == (None, "after")
+    assert re.search(r"\| after 2027-01-03 13:59:51.685 \| score-leads: the last refusal", to_postmortem(result))
+
+
+def test_the_postmortem_names_every_subject_in_its_summary_and_timeline():
+    result = CASES["act-04"].diagnose()
+    sections = dict(part.split("\n", 1) for part in to_postmortem(result).split("\n## ")[1:])
+    assert len(result.findings) == 6
+    for finding in result.findings:
+        assert finding.subject in sections["Summary"]
+        assert finding.subject in sections["Timeline"]

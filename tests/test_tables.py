@@ -35,7 +35,7 @@ def test_runs_carry_their_names_and_schedules_their_basis():
 def test_around_gives_the_lines_of_all_files_in_time_order():
     result = CASES["act-09"].diagnose()
     lines = result.bundle.around(result.findings[0], margin="1s")
-    assert set(lines["file"]) == {"app-1.log", "app-2.log"}
+    assert set(lines["file"]) == {"app-1.log", "app-2.log", "breaker.csv"}
     assert lines["ts"].is_sorted()
     assert lines.filter(pl.col("text").str.contains("Retrying")).height == 3
     assert not lines["text"].str.contains("store:SqliteStore").any()

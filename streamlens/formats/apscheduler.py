@@ -34,6 +34,7 @@ APSCHEDULER = System(
     fetch={
         "process": "the log with the `apscheduler` logger at INFO, which records each start, or the supervisor's log",
         "runs": "the application's log with the `apscheduler` logger at INFO",
+        "restarts": "the supervisor's log, which shows when the old process ended",
     },
 )
 

@@ -19,6 +19,8 @@ TEXT_LINE = pl.col("body")
 """A line before its collector's wrapping is peeled: what `signature`, `wanted` and `routine` see."""
 MESSAGE = pl.col("message")
 SAID = pl.col("said")
+ASSUMED = "assumptions"
+"""Beside its tables, a parser may give a frame of this name, whose `text` says what it had to assume."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,6 +66,7 @@ CEZAR = System(
         "process": "`date; ps -axo pid,ppid,lstart,stat,pcpu,args` on the host, or `journalctl -u cezar -o short-iso`",
         "lock": "each project's .ai/cezar/automation-poll.lock, saved during the silence",
         "runs": "each project's .ai/cezar/automation-log.ndjson and automations.json",
+        "restarts": "the supervisor's record of when the old process ended, such as `journalctl -u cezar -o short-iso`",
     },
 )
 

@@ -40,6 +40,7 @@ CRON = System(
         "process": "`date; ps -eo pid,ppid,lstart,stat,args` on the host, or the journal of the cron unit",
         "lock": "the job's pid file with a dated `ps`, or cron's `session closed` lines from auth.log",
         "runs": "the syslog or cron log that holds the CMD lines",
+        "restarts": "the journal of the cron unit, which shows when the old daemon ended",
     },
 )
 

@@ -130,6 +130,10 @@ def _loosened(regex: str) -> str:
 
 def _respelt(stamp: pl.Expr, spelling: str) -> pl.Expr:
     zoned = re.search("%[:#]*z|%[s+]", spelling)
+    # Python's %f is a fraction of a second. polars takes it for whole nanoseconds, and has %.f for a fraction.
+    if fraction := re.search("([.,:])%f", spelling):
+        stamp = stamp.str.replace(rf"(:[0-9]{{2}}:[0-9]{{2}})[{fraction[1]}]([0-9])", "$1.$2")
+    spelling = re.sub("[.,:]%f", "%.f", spelling).replace("%f", "%6f")
     return stamp.str.to_datetime(spelling, strict=False).dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("Z" if zoned else ""))
 
 

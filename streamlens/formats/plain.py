@@ -8,7 +8,8 @@ from functools import partial
 
 import polars as pl
 
-from streamlens.formats.base import MESSAGE, TEXT_LINE, Format, as_table, fields_of, per_value
+from streamlens import words
+from streamlens.formats.base import ASSUMED, MESSAGE, TEXT_LINE, Format, as_table, fields_of, per_value
 from streamlens.patterns import has
 from streamlens.sources import stamps
 from streamlens.sources.fields import SLICE
@@ -29,7 +30,8 @@ SCHEDULER = System(
     fetch={
         "process": "the scheduler's starts and stops, as a `processes` table or a journal",
         "lock": "the lock and its holder, as a `locks` table, with a dated `ps`",
-        "runs": "the runs, as a `runs` table",
+        "runs": "the runs with their `duration_s`, as a `runs` table",
+        "restarts": "the scheduler's starts and stops, as a `processes` table or a journal",
     },
 )
 QUEUE = System(
@@ -73,9 +75,12 @@ COLUMNS = {
     "settings": ("name", "value", "basis"),
 }
 
+_OUTCOME_NAMES = ("status", "result")  # what a scheduler's export calls `outcome`
 _RUN_WORDS = {
     **dict.fromkeys(["error", "failure", "fail", "timeout"], "failed"),
-    **dict.fromkeys(["skipped", "skip", "cancelled", "canceled"], "missed"),
+    **dict.fromkeys(["skipped", "skip", "cancelled", "canceled", "not run", "misfired"], "missed"),
+    **dict.fromkeys(["ran", "ok", "success", "succeeded", "successful", "done", "completed", "finished"], "ran"),
+    **dict.fromkeys(["started", "running", ""], "ran"),
     **{word: word for word in ("failed", "errored", "blocked", "overlapped", "missed")},
     **{word: word for word in ("paused", "resumed", "removed", "added", "progressed")},
 }
@@ -114,10 +119,26 @@ def parse(table: str, lines: pl.DataFrame) -> Tables:
     worded = [name for name in ("outcome", "event", "state", "kind", "basis") if name in fields_of(table)]
     rows = rows.with_columns(pl.col(name).str.to_lowercase() for name in worded)
     if table == "runs":
-        rows = rows.with_columns(pl.col("outcome").replace_strict(_RUN_WORDS, default="ran"))
+        return _runs(rows)
     if table == "processes":
         rows = rows.with_columns(pl.col("own").fill_null(True))
     return {table: rows}
+
+
+def _runs(rows: pl.DataFrame) -> Tables:
+    """A row is a run unless its outcome says otherwise. A word that is not known is pointed out."""
+    word = pl.coalesce("outcome", stamps.json_value(MESSAGE, "|".join(_OUTCOME_NAMES)).str.to_lowercase())
+    rows = rows.with_columns(outcome=word.str.strip_chars().str.replace("_", " ", literal=True))
+    strange = rows.filter(~pl.col("outcome").is_in(list(_RUN_WORDS))).group_by("file", maintain_order=True)
+    told = [
+        f"{file}: {words.count(size, 'row')} with the outcome {words.listing([repr(one) for one in found])} "
+        "counted as runs; write `missed` or `blocked` for one that did not run."
+        for file, size, found in strange.agg(pl.len(), pl.col("outcome").unique(maintain_order=True)).iter_rows()
+    ]
+    return {
+        "runs": rows.with_columns(pl.col("outcome").replace_strict(_RUN_WORDS, default="ran")),
+        ASSUMED: pl.DataFrame({"text": told}, {"text": TEXT}),
+    }
 
 
 def table_format(table: str, columns: tuple[str, ...] = ()) -> Format:
@@ -128,7 +149,7 @@ def table_format(table: str, columns: tuple[str, ...] = ()) -> Format:
         partial(parse, table),
         role="log" if table in SYSTEMS else "aside",
         columns=columns,
-        fields={"ts": TEXT, **fields_of(table)},
+        fields={"ts": TEXT, **fields_of(table), **dict.fromkeys(_OUTCOME_NAMES if table == "runs" else (), TEXT)},
         fallback=True,
         stamp=stamps.json_value(MESSAGE, "ts"),
     )

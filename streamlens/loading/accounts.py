@@ -78,6 +78,7 @@ def _status(
     if twin and twin[0]:
         return "duplicate", f"repeats {twin[1]}"
     notes = [f"overlaps {twin[1]}; shared lines count once"] if twin else []
+    notes += ["some bytes are not UTF-8, and show as \ufffd"] * member.stray_bytes
     if bad:
         where = f", the first at line {first_bad}" if first_bad else ""
         notes.append(f"{bad:,} rejected as malformed or undated{where}")

@@ -54,13 +54,14 @@ class Loader:
         del kept
         parsed = parse(dated)
         assert self._reader.clock
-        self.assumptions = self._reader.clock.assumptions
-        seen = pl.concat(lines.select("file", "line", "ts", "sample", "stamped") for lines in dated.values())
+        self.assumptions = self._reader.clock.assumptions + parsed.assumptions
+        seen = pl.concat(lines.select("file", "line", "ts", "sample", "stamped", "log") for lines in dated.values())
         # A rotated part with no stamp of its own is dated by its neighbours.
         plan = seen.lazy().drop_nulls("ts").group_by("file", "stamped").agg(_ts.min(), end=_ts.max())
         spans = collect(plan.sort("stamped").unique("file", keep="last").drop("stamped"), seen.height)
         self.spans = {file: (start, end) for file, start, end in spans.iter_rows()}
         self._marks = seen.filter("stamped", "sample").select("file", "line", "ts").sort("file", "line")
+        self.unstamped = _unstamped(seen)
         self._programs = _programs(dated)
         self.scopes = scopes.group(self.sources, self.spans, _jobs(parsed), self._mentions(parsed))
         self._overlaps = Overlaps(dated, self.scopes, self.spans)
@@ -106,6 +107,17 @@ class Loader:
         homes = dict(self.rows["sources"]["file", "scope"].rows())
         scope = _file.replace_strict(homes, default=None, return_dtype=pl.String)
         return self._overlaps.once(pl.concat(frames).with_columns(scope=scope))
+
+    def records(self, where: pl.Expr) -> pl.DataFrame:
+        """The dated rows of tables and documents, such as a CSV or a `ps`, as events."""
+        names = [source.name for source in self.sources if source.records is not None]
+        frames = (self.rows[table] for table in tables.REQUIRED if table in self.rows and "ts" in self.rows[table])
+        parts = [tables.conform("events", rows.filter(_file.is_in(names), _ts.is_not_null())) for rows in frames]
+        return (
+            pl.concat([tables.empty("events"), *parts])
+            .filter(where)
+            .unique(["file", "line", "ts", "text"], maintain_order=True)
+        )
 
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each recognised file's content, after unpacking."""
@@ -199,6 +211,15 @@ class Loader:
 
 def _bytes_of(source: Source) -> bytes:
     return b"" if source.records is None else "".join(source.records["body"].head(1000)).encode()
+
+
+def _unstamped(seen: pl.DataFrame) -> pl.DataFrame:
+    """The lines that only borrow their time, and whether they came `after` it or `before`."""
+    stamped = pl.col("stamped")
+    if seen["stamped"].all():
+        seen = seen.clear()
+    bound = pl.when(stamped.cum_max().over("log")).then(pl.lit("after")).otherwise(pl.lit("before"))
+    return seen.select("file", "line", bound=pl.when(~stamped, _ts.is_not_null()).then(bound)).drop_nulls()
 
 
 def _jobs(parsed: Parsed) -> dict[str, list[str]]:

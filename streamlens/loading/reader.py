@@ -8,7 +8,7 @@ from datetime import timedelta
 import polars as pl
 
 from streamlens import tables
-from streamlens.formats.base import MESSAGE, Format
+from streamlens.formats.base import ASSUMED, MESSAGE, Format
 from streamlens.loading.recognition import Source
 from streamlens.loading.sifting import Kept
 from streamlens.options import Options
@@ -30,6 +30,7 @@ class Parsed:
     rows: dict[tuple[str, System | None], list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))
     used: list[pl.DataFrame] = field(default_factory=list)
     rejected: list[pl.DataFrame] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
 
 
 class Reader:
@@ -122,7 +123,9 @@ def parse(dated: Dated) -> Parsed:
         if (broken := wanted.select(cut).to_series()).any():
             parsed.rejected.append(wanted.filter(broken).select("file", "line"))
             wanted = wanted.filter(~broken)
-        for table, rows in found.parse(wanted).items():
+        given = dict(found.parse(wanted))
+        parsed.assumptions += given.pop(ASSUMED)["text"].to_list() if ASSUMED in given else []
+        for table, rows in given.items():
             if rows.is_empty():
                 continue
             if table == "processes" and found.system:

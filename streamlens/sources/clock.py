@@ -159,17 +159,18 @@ class Clock:
         for file, proves, as_month, as_day in files.drop_nulls("day_first").iter_rows():
             if not proves and (witness := self._witness(file)):
                 fits = [witness.first - 2 * DAY <= moment <= witness.last + 2 * DAY for moment in (as_day, as_month)]
-                if proves := fits[0] - fits[1]:
+                if (proves := fits[0] - fits[1]) and witness.file != file:
                     order = "day" if proves > 0 else "month"
                     self._assume(file, f"dates are read {order} first, to agree with {witness.file}.")
             if proves > 0:
                 day_first.append(file)
             elif not proves:
                 unsettled.append(file)
-                self._members[file].problem = (
-                    f"day and month are ambiguous (a date could be {as_month:%Y-%m-%d} or {as_day:%Y-%m-%d}); "
-                    "save it with dates written year first"
-                )
+                if file in self._systems:  # nothing is read from a file in no known format, so nothing is lost
+                    self._members[file].problem = (
+                        f"day and month are ambiguous (a date could be {as_month:%Y-%m-%d} or {as_day:%Y-%m-%d}); "
+                        "save it with dates written year first, or give a format of your own a `stamp_format`"
+                    )
         chosen = pl.when(_file.is_in(day_first)).then(pl.coalesce(other, _wall)).otherwise(_wall)
         return lines.with_columns(wall=pl.when(~_file.is_in(unsettled)).then(chosen))
 

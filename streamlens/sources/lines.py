@@ -30,7 +30,7 @@ class _Block:
     def lines(self) -> pl.DataFrame:
         content = b"".join(self.contents)
         try:
-            text = _split(content)
+            text = self._split(content)
             before = self.before.result() if self.before else 0
             self.last.set_result(before + text.height)
         except BaseException as error:
@@ -43,6 +43,16 @@ class _Block:
         sizes = {"file": [m.name for m in self.members], "size": [c.count(b"\n") for c in self.contents]}
         numbers = pl.DataFrame(sizes).select("file", line=pl.int_ranges(1, pl.col("size") + 1, dtype=pl.UInt32))
         return numbers.explode("line").hstack(text)
+
+    def _split(self, content: bytes) -> pl.DataFrame:
+        if content.startswith((b"\x1f", b"x", b"(")):  # polars would take these for the start of compressed data
+            return self._split(b"\n" + content).slice(1)
+        try:
+            return pl.read_lines(content, name="text")
+        except pl.exceptions.ComputeError:  # a stray byte that is not UTF-8
+            for member, own in zip(self.members, self.contents, strict=True):
+                member.stray_bytes |= own.decode(errors="replace").encode() != own
+            return pl.read_lines(content.decode(errors="replace").encode(), name="text")
 
 
 def each_block(members: Iterable[Member], work: Callable[[list[Member], pl.DataFrame], Outcome]) -> Iterator[Outcome]:
@@ -59,15 +69,6 @@ def each_block(members: Iterable[Member], work: Callable[[list[Member], pl.DataF
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def _split(content: bytes) -> pl.DataFrame:
-    if content.startswith((b"\x1f", b"x", b"(")):  # polars would take these for the start of compressed data
-        return _split(b"\n" + content).slice(1)
-    try:
-        return pl.read_lines(content, name="text")
-    except pl.exceptions.ComputeError:  # a stray byte that is not UTF-8
-        return pl.read_lines(content.decode(errors="replace").encode(), name="text")
 
 
 def _is_large(member: Member) -> bool:

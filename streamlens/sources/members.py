@@ -39,6 +39,7 @@ class Member:
     """Why it is not evidence."""
     problem: str | None = None
     """Why some or all of it could not be read."""
+    stray_bytes: bool = False
 
     @cached_property
     def rotation(self) -> Rotation:

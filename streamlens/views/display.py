@@ -104,7 +104,7 @@ def card(incident: Incident, heading: str | None = "") -> Markup:
 
 def said_and_shown(finding: Finding) -> Markup:
     """The system's reason beside the supported one."""
-    shown = finding.summary.split(". ", 1)[-1]
+    shown = phrases.why(finding)
     return tag(
         "div.sides",
         tag("div", tag("h4", "The system said"), tag("p", words.cut(finding.stated_reason or "Nothing.", 500))),
@@ -114,7 +114,7 @@ def said_and_shown(finding: Finding) -> Markup:
 
 def quote(item: Evidence) -> Markup:
     """A line of evidence."""
-    at = f" · {item.time:%H:%M:%S}" if item.time else ""
+    at = f" · {phrases.timed(item, f'{item.time:%H:%M:%S}')}" if item.time else ""
     return tag(
         "div.quote",
         words.sentence(item.shows)[:-1],
@@ -182,5 +182,5 @@ def sources(bundle: Bundle) -> Markup:
         for row in rows.head(25).iter_rows(named=True)
     ]
     rest = phrases.first(range(rows.height), 25, "file")[1]
-    hint = tag("p.quiet", phrases.OWN_FORMAT) if (rows["status"] == "unrecognised").any() else None
+    hint = tag("p.quiet", prose(phrases.OWN_FORMAT)) if (rows["status"] == "unrecognised").any() else None
     return join(grid(["File", "Format", "Lines", "Recognised", "Rejected", "Note"], shown, rest), hint)

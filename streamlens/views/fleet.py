@@ -21,7 +21,7 @@ def headline(summaries: Sequence[Summary]) -> str:
 def to_index(summaries: Sequence[Summary]) -> str:
     """One page that needs no network."""
     title, ranked = headline(summaries), sorted(summaries, key=_severity)
-    bundles = [(_link(one), _state(one), one.error or one.title) for one in ranked]
+    bundles = [(_link(one), _state(one), one.error or one.outcome) for one in ranked]
     listing = join(tag("h3", "Bundles, worst first"), grid(["Bundle", "State", "What happened"], bundles))
     main = tag("main", tag("h1", title), _causes(ranked), listing, **{"class": "sl"})
     return document(title, main, tag("footer", f"Made by streamlens {__version__}."))
@@ -39,7 +39,7 @@ def _causes(summaries: Sequence[Summary]) -> Markup | None:
     commonest = sorted(tallies, key=lambda key: (-len(tallies[key]), key))
     rows = [_cause_row(diagnosis, cause, tallies[diagnosis, cause]) for diagnosis, cause in commonest]
     header = ["Cause", "Bundles", "Findings", "Subjects", "Since (UTC)"]
-    return join(tag("h3", "Which causes recur?"), grid(header, rows)) if rows else None
+    return join(tag("h3", "Causes, the most widespread first"), grid(header, rows)) if rows else None
 
 
 def _cause_row(diagnosis: str, cause: str, tallies: list[Tally]) -> tuple[object, ...]:

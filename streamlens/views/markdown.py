@@ -12,6 +12,8 @@ from streamlens.views import phrases
 from streamlens.views.text import notes
 
 TICKET_LIMIT = 30_000
+_MOST_FINDINGS = 10
+_SHORTENED = f"The timeline follows each incident's first {_MOST_FINDINGS} findings. The rest are in findings.json."
 _BASIS = {"confirmed": "observed", "likely": "inferred", "undetermined": "unknown"}
 
 
@@ -42,7 +44,8 @@ def to_ticket(result: Result) -> str:
     body: list[str] = []
     shown = 0
     for incident in result.incidents[:10]:
-        section = list(_ticket_section(incident))
+        heading = [f"### {escape(incident.title)}", ""] if len(result.incidents) > 1 else []
+        section = [*heading, *_ticket_section(incident)]
         if (room := room - len("\n".join(section)) - 1) < 0:
             break
         body += section
@@ -53,7 +56,7 @@ def to_ticket(result: Result) -> str:
 
 def _ticket_section(incident: Incident) -> Iterator[str]:
     lead = incident.lead
-    yield from (f"### {escape(incident.title)}", "", _facts(incident), "")
+    yield from (_facts(incident), "")
     yield from _bullets(
         [f"{prose(words.cut(f.summary, 700))} (`{f.cause}`, {f.confidence})" for f in incident.findings[:5]],
         len(incident.findings),
@@ -74,8 +77,9 @@ def to_postmortem(result: Result) -> str:
         "",
     ]
     lines += [*_prompt("authors, status and severity"), "## Summary", ""]
-    for incident in incidents:
-        lines += [f"**{escape(incident.title)}.** {_facts(incident)}", "", prose(incident.lead.summary), ""]
+    for label, incident in _labelled(incidents):
+        lines += [f"**{label}{escape(incident.title)}.** {_facts(incident)}", "", prose(incident.lead.summary), ""]
+        lines += _also_hit(incident)
     lines += [rest, ""] if rest else []
     lines += _analysis(incidents) if incidents else []
     lines += ["## Open questions", "", *_bullets(list(_questions(result, incidents)) or ["The files leave none."])]
@@ -83,23 +87,42 @@ def to_postmortem(result: Result) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _labelled(incidents: Sequence[Incident]) -> list[tuple[str, Incident]]:
+    """Each incident with the words that lead what is said of it: none, if it is the only one."""
+    return [(f"Incident {number}: " * (len(incidents) > 1), one) for number, one in enumerate(incidents, 1)]
+
+
+def _also_hit(incident: Incident) -> list[str]:
+    others = [
+        f"{code(words.cut(words.short_name(f.subject), 120))}: {describe(f.cause)}, {phrases.span(f)}."
+        for f in incident.findings[1:_MOST_FINDINGS]
+    ]
+    return ["Also hit:", "", *_bullets(others, len(incident.findings) - 1)] if others else []
+
+
 def _analysis(incidents: Sequence[Incident]) -> list[str]:
-    figures = [[escape(one.title), name, value] for one in incidents for name, value in phrases.impact(one)]
+    labelled = _labelled(incidents)
+    figures = [[label + name, value] for label, one in labelled for name, value in phrases.impact(one)]
     rivals = [
-        f"{words.sentence(describe(rival.cause))[:-1]}, for {code(one.lead.subject)}: {prose(rival.because)}."
-        for one in incidents
+        f"{label}{words.sentence(describe(rival.cause))[:-1]}: {prose(rival.because)}."
+        for label, one in labelled
         for rival in one.lead.ruled_out
     ]
     actions = dict.fromkeys(action for one in incidents for action in one.actions)
     return [
-        *("## Impact", "", *_table(["Incident", "Figure", "Value"], figures)),
+        *("## Impact", "", *_table(["Figure", "Value"], figures)),
         *_prompt("who was affected, and what it cost them"),
         *("## Timeline", "", *_table(["Time (UTC)", "Event", "Evidence"], _timeline(incidents))),
+        *([_SHORTENED, ""] if any(len(one.findings) > _MOST_FINDINGS for one in incidents) else []),
         *_prompt("when someone noticed and how, the pages, and the decisions taken"),
-        *("## Contributing factors", "", *_bullets([factor for one in incidents for factor in _factors(one)])),
+        *(
+            "## Contributing factors",
+            "",
+            *_bullets([label + factor for label, one in labelled for factor in _factors(one)]),
+        ),
         *_prompt("why the system was built or run this way"),
         *("## What was ruled out", "", *_bullets(rivals or ["Nothing could be."])),
-        *("## Recovery", "", *_bullets([f"{escape(one.title)}: {_recovery(one)}" for one in incidents])),
+        *("## Recovery", "", *_bullets([label + words.sentence(_recovery(one)) for label, one in labelled])),
         *_prompt("who did what to recover"),
         *("## Suggested actions", "", *_bullets([f"[ ] {prose(action)}" for action in actions])),
         *_prompt("an owner, a priority and a ticket for each"),
@@ -107,9 +130,9 @@ def _analysis(incidents: Sequence[Incident]) -> list[str]:
 
 
 def _questions(result: Result, incidents: Sequence[Incident]) -> Iterator[str]:
-    for one in incidents:
+    for label, one in _labelled(incidents):
         for item in phrases.missing(one):
-            yield f"{escape(one.title)}: to settle the cause, fetch {prose(item)}."
+            yield f"{label}To settle the cause, fetch {prose(item)}."
     for check in result.checks:
         if check.status == "not_checked":
             yield f"{DIAGNOSES[check.diagnosis]} were not checked: {prose(check.reason)}."
@@ -130,12 +153,12 @@ def _quote(item: Evidence) -> str:
 
 def _timeline(incidents: Sequence[Incident]) -> list[list[str]]:
     events: dict[str, tuple[Evidence, list[str]]] = {}
-    for finding in (finding for incident in incidents for finding in incident.findings[:4]):
+    for finding in (finding for incident in incidents for finding in incident.findings[:_MOST_FINDINGS]):
         for item in (item for item in finding.evidence if item.time):
             events.setdefault(f"{item.place} {item.time}", (item, []))[1].append(words.short_name(finding.subject))
     return [
         [
-            _stamp(item.time),
+            phrases.timed(item, _stamp(item.time)),
             escape(f"{words.listing(list(dict.fromkeys(subjects)))}: {item.shows}"),
             f"{code(item.place)} {code(words.cut(item.text, 140))}",
         ]
@@ -150,7 +173,8 @@ def _stamp(moment: datetime | None) -> str:
 
 def _factors(incident: Incident) -> Iterator[str]:
     for finding in {finding.cause: finding for finding in reversed(incident.findings)}.values():
-        yield f"**{words.sentence(describe(finding.cause))}** (_{_BASIS[finding.confidence]}_) {prose(finding.summary)}"
+        basis = _BASIS[finding.confidence]
+        yield f"**{words.sentence(describe(finding.cause))}** (_{basis}_) {prose(phrases.why(finding))}"
     if incident.lead.stated_reason:
         yield f"The system's own account was: {escape(words.cut(incident.lead.stated_reason, 400))}"
     yield from map(prose, phrases.caveats(incident))

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from streamlens import words
-from streamlens.findings import Finding, Incident
+from streamlens.findings import Evidence, Finding, Incident
 
 STATUS = {"found": "found", "clear": "clear", "not_checked": "not checked"}
-OWN_FORMAT = "To read a log that is not recognised, describe it in a few lines of TOML: see docs/own-formats.md."
+OWN_FORMAT = (
+    "To have such a file read, name a table's columns as streamlens does (`ts,job` for runs), or describe a log in "
+    "a few lines of TOML: see docs/own-formats.md in streamlens's source."
+)
 
 _CONTROL = re.compile("[\0-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 Item = TypeVar("Item")
@@ -30,6 +33,16 @@ def first(items: Sequence[Item], most: int, noun: str, where: str = "findings.js
 def span(what: Finding | Incident) -> str:
     """When it happened."""
     return words.period(what.start, what.end)
+
+
+def timed(item: Evidence, time: str) -> str:
+    """A line's time, which for one with no stamp is only a bound."""
+    return f"{item.time_bound} {time}" if item.time_bound else time
+
+
+def why(finding: Finding) -> str:
+    """The summary without its first sentence, which says what happened."""
+    return finding.summary.replace(finding.subject, "", 1).split(". ", 1)[-1]  # a subject may hold a full stop too
 
 
 def state(incident: Incident) -> str | None:
@@ -66,7 +79,7 @@ def impact(incident: Incident) -> list[tuple[str, str]]:
         from_store = sum(f.metrics["strikes_by_origin"].get("store_failure", 0) for f in findings)
         figures = [
             ("Quarantined", f"{len(findings):,}"),
-            ("No release seen", f"{sum(f.needs_action for f in findings):,}"),
+            ("Awaiting release", f"{sum(f.needs_action for f in findings):,}"),
             ("Strikes from the store", f"{from_store:,} of {total('strikes'):,}" if from_store else ""),
         ]
     else:

@@ -31,6 +31,7 @@ class Summary:
     name: str
     title: str = ""
     error: str | None = None
+    obstacle: str | None = None
     checks: list[Check] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     details: dict[str, list[str]] = field(default_factory=dict)
@@ -45,7 +46,7 @@ class Summary:
     def of(cls, name: str, result: "Result") -> "Summary":
         """Summarise a result."""
         unread = [f"{file}: {why}" for file, why in result.unread[:_MOST_DETAILS]]
-        summary = cls(name, result.title, checks=result.checks, unread=unread)
+        summary = cls(name, result.title, obstacle=result.obstacle, checks=result.checks, unread=unread)
         confidences = {finding.confidence for finding in result.findings}
         summary.confidence = min(confidences, key=CONFIDENCES.index, default=None)
         summary.needs_action = any(incident.needs_action for incident in result.incidents)
@@ -61,6 +62,11 @@ class Summary:
                 tally.since = min(finding.start, tally.since or finding.start)
         return summary
 
+    @property
+    def outcome(self) -> str:
+        """The title and, where nothing was found, what stood in the way of a check."""
+        return f"{self.title} ({self.obstacle})" if self.obstacle and not self.causes else self.title
+
     def gate(self, fail_on: str | None, required: tuple[str, ...] = ()) -> tuple[int, str | None]:
         """The exit status, and why if it is not plain from the findings. A gate never passes blind."""
         if self.error:
@@ -73,7 +79,7 @@ class Summary:
         if self.unread:
             return 2, f"a file could not be read in full: {self.unread[0]}"
         if all(check.status == "not_checked" for check in self.checks):
-            return 2, "no diagnosis could be checked"
+            return 2, "no diagnosis could be checked" + (f": {self.obstacle}" if self.obstacle else "")
         sure_enough = CONFIDENCES if fail_on == "any" else CONFIDENCES[: CONFIDENCES.index(fail_on) + 1]
         return int(self.confidence in sure_enough), None
 

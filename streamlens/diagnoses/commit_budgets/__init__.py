@@ -82,13 +82,17 @@ def _finding(scope: Scope, judge: Judge, budget: Budget, worst: Row, attempts: p
 
     answers = {cause: weigh(worst) for cause, weigh in CAUSES.items()}
     own_budget = worst.budget_ms is not None and budget.basis != "as given"
+    first, opening = row(worst.first), "its first attempt" if worst.basis == "attempt" else "the commit is first seen"
     cited: list[Cited] = [
         (row(worst.replays), "the request fails, half landed"),
-        (row(worst.last), "the last that is known of the commit"),
-        (row(worst.first), "its first attempt" if worst.basis == "attempt" else "the first that is known of it"),
+        (row(worst.last), "the commit is last seen"),
+        (
+            first,
+            opening + (f"; the record goes on to name {first.holder} as the holder" if first and first.holder else ""),
+        ),
         (row(worst.slowest) if worst.one_wait else None, "its longest attempt"),
         (row(worst.echo), "the same commit in the log"),
-        (None if own_budget else budget.row, "the budget"),
+        (None if own_budget else budget.row, f"the budget of {words.duration(budget.seconds or 0)}, {budget.basis}"),
         *((row(place), "another commit of the episode") for place in worst.others),
     ]
     assumed = budget.basis == "assumed" and not own_budget and worst.budget_s and not (worst.abandoned or worst.replay)

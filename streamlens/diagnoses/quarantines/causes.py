@@ -57,7 +57,7 @@ class Case:
             if ending := attempt.ending:
                 found += [
                     (ending.row, f"{label}: {_SHOWS[ending.origin]}"),
-                    *((row, f"during {label}") for row in ending.also),
+                    *((row, f"logged meanwhile, during {label}") for row in ending.also),
                 ]
         return found
 
@@ -141,7 +141,7 @@ def handler_error_early(case: Case) -> Answer:
             else "no retry was due"
         )
     if not inherited:
-        unsure = None in case.origins and case.system.first_attempt_silent
+        unsure = case.system.first_attempt_silent and not all(a.ending and a.ending.sure for a in case.attempts)
         return cannot_tell("attempts") if unsure else ruled_out("every strike was the handler's own")
     told = f"only {case.tally(HANDLER)}{case.error(HANDLER)}; {case.tally(inherited[0])}, which cut its retries short"
     sure = any(a.ending and a.ending.sure and a.ending.origin != HANDLER for a in case.attempts)

@@ -67,6 +67,11 @@ class Scene:
         return bool(self.gap.tries.keys() - {"missed"}) or max(self.busy, self.own_run) >= MOST
 
     @property
+    def proof_of_death(self) -> str:
+        """What would show that the scheduler was down. Once it is back, a process listing no longer can."""
+        return "restarts" if self.gap.end else "process"
+
+    @property
     def mid_run(self) -> bool:
         """The lock is the scheduler's own, for a run that has not finished."""
         return bool(self.lock and self.lock.holder == ITSELF) and not any(stretch.shown for stretch in self.life.up)
@@ -94,7 +99,7 @@ def held_lock(holder: str, scene: Scene) -> Answer:
         if scene.down >= MOST:
             return ruled_out("no scheduler was running to be kept out by a lock")
         if scene.gap.tries or scene.at_work:
-            return ruled_out("the log accounts for the wait, and shows no lock in the way")
+            return ruled_out("the log shows the scheduler active in the gap, and no lock in the way")
         return cannot_tell("lock")
     if not lock.needed:
         return ruled_out(f"this job does not need the lock of {lock.label}")
@@ -165,7 +170,7 @@ def process_down(scene: Scene) -> Answer:
     stretch, _ = scene.widest(life.down)
     if stretch and scene.down >= MOST:
         shown = stretch.shown and gap.share(*((one.start, one.end) for one in life.down if one.shown)) >= NEARLY_ALL
-        return supported(stretch.because, *stretch.rows, shown=shown, share=scene.down, needs=("process",))
+        return supported(stretch.because, *stretch.rows, shown=shown, share=scene.down, needs=(scene.proof_of_death,))
     if scene.at_work:
         return ruled_out("the scheduler was at work meanwhile")
     up, share = scene.widest(life.up)
@@ -183,7 +188,7 @@ def stalled(scene: Scene) -> Answer:
         return ruled_out("a lock accounts for the wait")
     if scene.down >= MOST:
         known = any(stretch.shown for stretch in scene.life.down)
-        return ruled_out("no scheduler was running") if known else cannot_tell("process")
+        return ruled_out("no scheduler was running") if known else cannot_tell(scene.proof_of_death)
     if scene.at_work or (scene.other_tick and not late):
         return ruled_out("the scheduler was at work meanwhile")
     up, share = scene.widest(scene.life.up)
@@ -199,6 +204,9 @@ def stalled(scene: Scene) -> Answer:
     if up and share >= MOST and (scene.company or not (gap.slots.count < 2 or might_rest)):
         told = f"{up.because}, yet it ran nothing"
         return supported(told, *up.rows, shown=False, share=share, needs=("lock", "process"))
+    if late:
+        told = f"the log shows {words.count(len(late), 'run')} being dropped, but not why"
+        return cannot_tell("process", because=told, rows=[(late[0], "a run is dropped"), (late[-1], "the last drop")])
     return cannot_tell("process")
 
 

@@ -96,6 +96,7 @@ def ledger(result: Result, incident: Incident) -> Figure | None:
         else ""
     )
     key = f"Each circle is an attempt that earned a strike, coloured by what ended it.{more}"
+    key += " Below: a breaker's count." * bool(counters)
     return theme.finish(drawn, "The ledger of strikes", key, f"A ledger of strikes. {incident.lead.summary}")
 
 
