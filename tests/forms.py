@@ -219,6 +219,7 @@ WRAPPINGS = {
     "compose": lambda ts, unit, line: f"{unit}-1  | {line}",
     "compose-t": lambda ts, unit, line: f"\x1b[36m{unit}-1  | \x1b[0m{_nanos(ts)} {line}",
     "kubectl": lambda ts, unit, line: f"[pod/{unit}-7d9f8b-x2k4q/main] {line}",
+    "pm2": lambda ts, unit, line: f"0|{unit}  | {line}",
     "cri": lambda ts, unit, line: f"{_nanos(ts)} stderr F {line}",
 }
 

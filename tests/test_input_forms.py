@@ -8,7 +8,7 @@ import pytest
 
 from streamlens.sources import lines
 from streamlens.sources.members import HEAD_BYTES
-from tests.forms import FORMS, clean, diagnosed, each, files_of, is_log, outcome, statuses, under, write
+from tests.forms import FORMS, clean, diagnosed, each, files_of, is_log, outcome, statuses, under, wrapped, write
 from tests.labelled import CASES, verdicts
 
 SYSTEMS = [
@@ -125,3 +125,30 @@ def test_a_cut_gzip_keeps_what_was_read(tmp_path):
     bundle = diagnosed(tmp_path, {"scheduler.log.gz": packed[: len(packed) // 2]}).bundle
     assert statuses(bundle) == {"scheduler.log.gz": "partial"}
     assert 0 < bundle.runs.height < clean("apscheduler-04").bundle.runs.height
+
+
+UNLISTED = {
+    "stern": lambda ts, unit, line: f"{unit}-7d9f-abcde app {line}",
+    "heroku": lambda ts, unit, line: f"{ts.isoformat(timespec='microseconds')} app[{unit}.1]: {line}",
+    "pm2 --time": lambda ts, unit, line: f"{ts:%Y-%m-%dT%H:%M:%S}: {line}",
+}
+
+
+@pytest.mark.parametrize("wrap", UNLISTED.values(), ids=UNLISTED)
+def test_json_records_are_read_behind_any_prefix(tmp_path, wrap):
+    case = CASES["act-04"]
+    assert verdicts(diagnosed(tmp_path, wrapped(wrap)(files_of(case), case))) == verdicts(clean("act-04"))
+
+
+@pytest.mark.parametrize("wrap", UNLISTED.values(), ids=UNLISTED)
+def test_a_quarantine_behind_a_prefix_that_is_not_known_is_never_clear(tmp_path, wrap):
+    case = CASES["act-01"]
+    result = diagnosed(tmp_path, wrapped(wrap)({"app.log": files_of(case)["app.log"]}, case))
+    assert result.checks[1].status == "not_checked"
+    assert "prefix" in result.unread[0][1]
+
+
+def test_quotes_that_logfmt_escapes_are_read(tmp_path):
+    case = CASES["apscheduler-01"]
+    logfmt = wrapped(lambda ts, unit, line: f"ts={ts.isoformat()} level=info msg={json.dumps(line)}")
+    assert verdicts(diagnosed(tmp_path, logfmt(files_of(case), case))) == verdicts(clean(case.name))

@@ -212,3 +212,23 @@ def test_an_excerpt_with_no_prefix(tmp_path, records, cause):
 def test_a_storm_with_no_stamps_is_not_clear(tmp_path):
     checks = diagnose(tmp_path, storm(10, 61, 26), stderr("")).to_dict()["checks"]
     assert {check["status"] for check in checks} == {"not_checked"}
+
+
+@layouts
+def test_a_blocked_read_is_no_commit_but_is_told_of(tmp_path, layout):
+    relation = "AccessShareLock on relation 16390 of database 5"
+    reads = [
+        *wait(10, 62, 20, relation, "SELECT count(*) FROM orders"),
+        record(12, 63, TIMEOUT, "SELECT n FROM orders"),
+    ]
+    result = diagnose(tmp_path, [*wait(10, 61, 12), *reads], layout)
+    assert told(result) == [("shop.orders", "waited_past_budget", 1, 10, 22)]
+    assert any("2 statements that wrote nothing waited for a lock, for up to 20 s" in one for one in result.assumptions)
+
+
+@layouts
+def test_a_translated_wait_is_never_clear(tmp_path, layout):
+    wait = record(20, 61, "Prozess 61 erlangte ShareLock-Sperre auf Transaktion 9 nach 20000,100 ms", severity="LOG")
+    result = diagnose(tmp_path, [record(5, 9, "checkpoint starting: time", None), wait], layout)
+    assert result.checks[2].status == "not_checked"
+    assert "translated" in result.unread[0][1]

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from streamlens.formats.base import MESSAGE, SAID, TEXT_LINE, Format, decoded, number
+from streamlens.formats.base import MESSAGE, MISREAD, SAID, TEXT_LINE, Format, decoded, number
 from streamlens.patterns import ascii_only, classify, grab, has
 from streamlens.redaction import Rule
 from streamlens.sources import stamps
@@ -62,6 +62,7 @@ _KINDS = {
     "drained": "^>> drained",
     "uncaught": "^Uncaught Exception|^Unhandled Rejection",
 }
+_BEHIND_PREFIX = r'(?:ERROR +|"msg": ?")Blocking .+ (?:after \d+ (?:retries|claims)|on non-retryable)'
 _NO_PROGRESS = "claims with no acknowledged progress"
 
 
@@ -138,6 +139,9 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
     return {
         "deliveries": pl.concat(deliveries, how="diagonal_relaxed"),
         "quarantines": quarantines,
+        MISREAD: records.filter(kind.is_null(), has(SAID, _BEHIND_PREFIX)).with_columns(
+            why=pl.lit("tells of a quarantine behind a prefix that is not known; remove the prefix from each line")
+        ),
         "store_failures": errors.filter(pl.col("operation").is_not_null()),
         "processes": records.filter(kind.is_in(["start", "stop"])).with_columns(event=kind),
     }

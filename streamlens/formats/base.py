@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from streamlens.patterns import grab
+from streamlens.patterns import grab, has
 from streamlens.redaction import Rule
 from streamlens.sources import stamps
 from streamlens.sources.fields import json_fields
@@ -21,6 +21,8 @@ MESSAGE = pl.col("message")
 SAID = pl.col("said")
 ASSUMED = "assumptions"
 """Beside its tables, a parser may give a frame of this name, whose `text` says what it had to assume."""
+MISREAD = "misread"
+"""And one of lines that tell of trouble but could not be read, with `why`. No check of their files says `clear`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +115,11 @@ def with_said(lines: pl.DataFrame) -> pl.DataFrame:
     names = ["message", "msg", "event", "text"]
     found = json_fields(lines["message"], {**dict.fromkeys(names, TEXT), "pid": INT, "process": INT})
     told = found.select(said=pl.coalesce(names), own=pl.coalesce("pid", "process"))
+    logfmt = pl.when(has(MESSAGE, r"^\w+=")).then(MESSAGE).str.replace_all('\\"', '"', literal=True)
     in_prefix = grab(MESSAGE.str.head(80), r"(?:\[|\bpid[=: ] ?)(\d{1,7})(?:\]| )").cast(pl.Int64)
-    return lines.hstack(told).with_columns(said=pl.coalesce(SAID, MESSAGE), pid=pl.coalesce("own", "pid", in_prefix))
+    return lines.hstack(told).with_columns(
+        said=pl.coalesce(SAID, logfmt, MESSAGE), pid=pl.coalesce("own", "pid", in_prefix)
+    )
 
 
 def number(text: pl.Expr, *patterns: str) -> pl.Expr:

@@ -6,7 +6,8 @@
 
 import polars as pl
 
-from streamlens.formats.base import MESSAGE, SAID, TEXT_LINE, Format, decoded, number, witness
+from streamlens import words
+from streamlens.formats.base import ASSUMED, MESSAGE, MISREAD, SAID, TEXT_LINE, Format, decoded, number, witness
 from streamlens.patterns import classify, grab, groups, has
 from streamlens.sources import stamps
 from streamlens.sources.fields import csv_fields, csv_records
@@ -47,7 +48,11 @@ _KINDS = {
     "start": "ready to accept connections",
 }
 _CODES = {"40001": "conflict", "40P01": "conflict", "55P03": "abandoned"}
+# A translated log keeps the names of lock modes. The labels are STATEMENT's, in the languages that keep LOG.
+_FOREIGN_LABELS = "ANWEISUNG:  |SENTENCIA:  |INSTRUCTION :  |ISTRUZIONE:  |文:  "
+_LOCK_MODE = "ShareLock|ExclusiveLock"
 _WANTED = (
+    f"{_FOREIGN_LABELS}|{_LOCK_MODE}|"
     "could not serialize|deadlock|still waiting for| acquired |canceling statement|terminating connection"
     rf"|connection to client lost|duration: \d{{{len(str(ROUTINE_MS))}}}|ready to accept conn"
     r'|[" ](?:40001|40P01|55P03)[," :]|,(?:40001|40P01|55P03)(?:[ :]|,"[^"]* |,[^"])'  # not csvlog's pid 40001
@@ -109,13 +114,13 @@ def _parse_stderr(lines: pl.DataFrame) -> Tables:
         code=grab(pl.concat_str(prefix, SAID.str.head(6)), r"\b(40001|40P01|55P03)\b[^\]]"),
         said=SAID.str.replace(r"^[0-9A-Z]{5}: ", ""),
     )
-    return _tables(records)
+    return _tables(records, lines)
 
 
 def _parse_csv(lines: pl.DataFrame) -> Tables:
     records = csv_records(lines, "message", ",").filter("stamped")
     places = dict(zip(_COLUMNS, (3, 2, 1, 9, 12, 13, 14, 18, 19), strict=True))
-    return _tables(records.with_columns(csv_fields(records["message"], ",", places)))
+    return _tables(records.with_columns(csv_fields(records["message"], ",", places)), lines)
 
 
 def _parse_json(lines: pl.DataFrame) -> Tables:
@@ -133,10 +138,10 @@ def _parse_json(lines: pl.DataFrame) -> Tables:
     lines = decoded(lines, {"record": TEXT}).with_columns(record=pl.coalesce("record", MESSAGE))
     fields = decoded(lines, dict.fromkeys([*own, *nested], TEXT), "record")
     either = {name: pl.coalesce(one, other) for name, one, other in zip(_COLUMNS, own, nested, strict=True)}
-    return _tables(fields.with_columns(**either))
+    return _tables(fields.with_columns(**either), lines)
 
 
-def _tables(records: pl.DataFrame) -> Tables:
+def _tables(records: pl.DataFrame, lines: pl.DataFrame) -> Tables:
     kind, statement = pl.col("kind"), pl.col("statement")
     # SQLSTATE holds where messages are translated. NOWAIT shares its code with a lock timeout.
     refused = has(SAID, "could not obtain lock") | has(statement, "(?i)nowait")
@@ -167,10 +172,44 @@ def _tables(records: pl.DataFrame) -> Tables:
         link=0,
     ).sort("ts", maintain_order=True)
     waits = _waits(records.filter(kind != "start"))
+    is_read = pl.col("commit_id").is_in(_reads(waits).implode())
+    storms = _storms(records.filter(kind == "conflict"))
     return {
-        "commit_attempts": pl.concat([waits, _storms(records.filter(kind == "conflict"))], how="diagonal_relaxed"),
+        "commit_attempts": pl.concat([waits.filter(~is_read), storms], how="diagonal_relaxed"),
         "processes": records.filter(kind == "start").with_columns(event=kind),
+        ASSUMED: _told_of_reads(waits.filter(is_read)),
+        MISREAD: _translated(lines),
     }
+
+
+def _reads(waits: pl.DataFrame) -> pl.Series:
+    """The waits of statements that write nothing. One that waits for a row or a writer's lock is no plain read."""
+    statement = pl.col("statement")
+    plain = has(statement, r"(?is)^\s*(?:select\b.*\bfrom|vacuum|analyze)\b") | has(SAID, "AccessShareLock")
+    writes = (
+        has(statement, rf"{_WRITE}|\bfor\s+(?:update|share|no key|key)\b|^\s*(?:create|alter|copy|refresh)\b")
+        | has(SAID, "Row(?:Share|Exclusive)Lock| on (?:transaction|tuple|advisory)")
+        | pl.col("key").is_not_null()
+    )
+    return waits.group_by("commit_id").agg(read=plain.any() & ~writes.any()).filter("read")["commit_id"]
+
+
+def _told_of_reads(reads: pl.DataFrame) -> pl.DataFrame:
+    logs = reads.group_by("log", maintain_order=True).agg(pl.col("commit_id").n_unique(), pl.col("duration_ms").max())
+    told = [
+        f"{log}: {words.count(size, 'statement')} that wrote nothing waited for a lock"
+        f"{f', for up to {words.duration(longest / 1000)}' if longest else ''}. Reads are not counted as commits."
+        for log, size, longest in logs.iter_rows()
+    ]
+    return pl.DataFrame({"text": told}, {"text": TEXT})
+
+
+def _translated(lines: pl.DataFrame) -> pl.DataFrame:
+    timed_lock = has(MESSAGE, _LOCK_MODE) & has(MESSAGE, r"\d[.,]\d{3} ?(?:ms|мс|毫秒)")
+    english = has(MESSAGE, r"process \d+ (?:still waiting|acquired|avoided|detected)|duration: ")
+    return lines.filter(has(MESSAGE, _FOREIGN_LABELS) | (timed_lock & ~english)).with_columns(
+        why=pl.lit("is translated, and only English is read; set lc_messages to 'C'")
+    )
 
 
 def _waits(records: pl.DataFrame) -> pl.DataFrame:

@@ -29,6 +29,8 @@ def sources_table(
         is_document = bool(source.formats and source.formats[0].document)
         good = min(source.lines if is_document else used.get(name, (0, None))[0] + source.routine, source.lines - bad)
         status, note = _status(source, good, bad, first_bad, twins.get(name))
+        if name in parsed.misread and not member.problem:
+            status, note = "partial" if good else "unreadable", parsed.misread[name]
         start, end = spans.get(name, (None, None))
         rows.append(
             {

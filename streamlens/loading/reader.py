@@ -8,7 +8,7 @@ from datetime import timedelta
 import polars as pl
 
 from streamlens import tables
-from streamlens.formats.base import ASSUMED, MESSAGE, Format
+from streamlens.formats.base import ASSUMED, MESSAGE, MISREAD, Format
 from streamlens.loading.recognition import Source
 from streamlens.loading.sifting import Kept
 from streamlens.options import Options
@@ -31,6 +31,8 @@ class Parsed:
     used: list[pl.DataFrame] = field(default_factory=list)
     rejected: list[pl.DataFrame] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
+    misread: dict[str, str] = field(default_factory=dict)
+    """Why a file's silence cannot be trusted."""
 
 
 class Reader:
@@ -125,6 +127,9 @@ def parse(dated: Dated) -> Parsed:
             wanted = wanted.filter(~broken)
         given = dict(found.parse(wanted))
         parsed.assumptions += given.pop(ASSUMED)["text"].to_list() if ASSUMED in given else []
+        if MISREAD in given:
+            firsts = given.pop(MISREAD).unique("file", keep="first")["file", "line", "why"]
+            parsed.misread |= {file: f"line {line} {why}" for file, line, why in firsts.iter_rows()}
         for table, rows in given.items():
             if rows.is_empty():
                 continue

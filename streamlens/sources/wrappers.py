@@ -20,7 +20,7 @@ _JSON_FIELDS = {
     **dict.fromkeys(["_PID", "SYSLOG_PID"], INT),
 }
 
-_SERVICE = r"^(?:[A-Za-z0-9][\w.-]* +\|(?: |$)|\[pod/[^\]]+\] )"
+_SERVICE = r"^(?:(?:[A-Za-z0-9][\w.-]* +|\d+\|[\w.-]+ *)\|(?: |$)|\[pod/[^\]]+\] )"
 _CLOCK = r"\d\d:\d\d:\d\d(?:\.\d+)?"
 _STAMP = rf"\d{{4}}-\d\d-\d\dT{_CLOCK}(?:Z|[+-]\d\d:?\d\d)|[A-Z][a-z][a-z] (?: \d|\d\d?) {_CLOCK}"
 _TAG = r"[\w./@()-]+"
@@ -30,6 +30,9 @@ _HEADER = (
     rf"^(?P<all>(?P<lead>(?:<\d+>)?(?P<outer>{_STAMP}) )"
     rf"(?:(?P<host>[\w.-]+) (?P<first>{_TAG})(?: (?P<second>{_TAG}))?(?:\[(?P<pid>\d+)\])?:(?: |$))?)"
 )
+# Whatever stands before a whole JSON log record is a collector's, and what is not a time there names the writer.
+_BEFORE_RECORD = r'^((?:[^ {]+ +){1,4})\{".*?(?:\b|")(?:level|levelname|severity)":'
+_TIME_WORD = r"\S*\d:\d\d\S*|\d{4}-\d\d-\d\d|(?:^| )\d+(?: |$)"
 
 
 def is_json_wrapped(head: bytes) -> bool:
@@ -100,4 +103,19 @@ def peel(lines: pl.DataFrame) -> pl.LazyFrame:
             ),
         )
         .drop("prefix", "header", "origin", "body")
+        .pipe(_peel_records)
+    )
+
+
+def _peel_records(lines: pl.LazyFrame) -> pl.LazyFrame:
+    message, prefix = pl.col("message"), pl.col("prefix")
+    found = grab(pl.when(message.str.ends_with("}")).then(message), _BEFORE_RECORD)
+    writer = prefix.str.replace_all(ascii_only(_TIME_WORD), "").str.strip_chars(": ").replace("", None)
+    return (
+        lines.with_columns(prefix=found)
+        .with_columns(prefix=pl.when(~has(prefix, rf"(?i)\b(?:{'|'.join(LEVELS)})\b")).then(prefix))
+        .with_columns(
+            message=pl.coalesce(message.str.strip_prefix(prefix), message), service=pl.coalesce("service", writer)
+        )
+        .drop("prefix")
     )
