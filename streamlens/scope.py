@@ -44,6 +44,11 @@ class Scope:
         rows = self._loader.routine(table, self._files.own, any_of(mentions), windows)
         return self._loader.redactor.frame(rows.filter(pl.col("scope") == self._files.name), keep=["text"])
 
+    def logged_by(self, pids: Sequence[int]) -> pl.DataFrame:
+        """Whatever these processes logged, read again, as `alive` rows of `processes`."""
+        rows = self._loader.logged_by(self._files.own, pids) if pids else tables.empty("processes")
+        return self._loader.redactor.frame(rows, keep=["text"])
+
     def setting(self, name: str) -> float | None:
         """The last stated value of a setting, or the system's default."""
         stated = self["settings"].filter(pl.col("name") == name)["value"]

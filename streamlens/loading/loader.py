@@ -21,7 +21,7 @@ from streamlens.loading.reader import Dated, Parsed, Reader, parse, records_of
 from streamlens.loading.recognition import Source, recognise
 from streamlens.loading.sifting import sift, sift_again
 from streamlens.options import Options
-from streamlens.patterns import grab, has
+from streamlens.patterns import any_of, grab, has
 from streamlens.redaction import Redactor
 from streamlens.sources import records
 from streamlens.sources.discovery import Discovery
@@ -107,6 +107,13 @@ class Loader:
         homes = dict(self.rows["sources"]["file", "scope"].rows())
         scope = _file.replace_strict(homes, default=None, return_dtype=pl.String)
         return self._overlaps.once(pl.concat(frames).with_columns(scope=scope))
+
+    def logged_by(self, sources: Sequence[Source], pids: Sequence[int]) -> pl.DataFrame:
+        """The lines that a collector put down to these pids, as signs of life in the shape of `processes`."""
+        chosen = has(pl.col("body"), any_of(f"[{pid}]:" for pid in pids))
+        dated = self._reader.date(sift_again([s for s in sources if s.is_log], lambda _: chosen, as_one=True))
+        own = (lines.filter("wanted", "stamped", pl.col("pid").is_in(pids)) for lines in dated.values())
+        return pl.concat(tables.conform("processes", lines.with_columns(event=pl.lit("alive"))) for lines in own)
 
     def records(self, where: pl.Expr) -> pl.DataFrame:
         """The dated rows of tables and documents, such as a CSV or a `ps`, as events."""
