@@ -48,7 +48,16 @@ OWN: dict[str, Columns] = {
         "stuck_since": TIME,
         "ts": TIME,
     },
-    "locks": {"ts": TIME, "lock": TEXT, "state": TEXT, "pid": INT, "path": TEXT, "host": TEXT, "guards": TEXT},
+    "locks": {
+        "ts": TIME,
+        "lock": TEXT,
+        "state": TEXT,
+        "pid": INT,
+        "path": TEXT,
+        "host": TEXT,
+        "guards": TEXT,
+        "about": TEXT,
+    },
     "processes": {
         "ts": TIME,
         "event": TEXT,

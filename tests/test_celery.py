@@ -52,10 +52,13 @@ def test_a_wait_far_past_the_lifetime_means_a_live_holder(tmp_path):
 
 @pytest.mark.parametrize(
     ("holder", "expected"),
-    [("celery -A app beat", ("live_lock", "confirmed")), ("postgres", ("stale_lock", "confirmed"))],
+    [
+        ((-5, "S", "celery -A app beat"), ("live_lock", "confirmed")),
+        ((700, "S", "postgres"), ("stale_lock", "confirmed")),
+    ],
 )
 def test_a_pid_file_is_judged_by_the_command_that_has_its_pid(tmp_path, holder, expected):
-    files = {"beat.log": [*start(-1), *sends(0, 600), *REFUSAL], "ps.txt": ps(2000, (21, -5, "S", holder))}
+    files = {"beat.log": [*start(-1), *sends(0, 600), *REFUSAL], "ps.txt": ps(2000, (21, *holder))}
     assert causes(diagnose(tmp_path, files)) == [expected]
 
 

@@ -106,14 +106,26 @@ _REFUSALS = (
     r"|[Ll]ock (?:\S+ )?(?:is )?held|locked by"
 )
 _RECLAIMS = r"[Ss]tale (?:lock|pid|PID)"
+_SUBJECT = r"(?i)([a-z][\w./@-]*)['\x22]?(?: \([^()]*\)| \d+)?(?: is| was| are| seems to be)? already running"
+_NO_NAME = (
+    r"(?i)^(?:job|script|process|program|command|task|instance|copy|run|cron|cronjob|one|another|it|this|we|am|is|was"
+    r"|are|be|pid|seems|probably|possibly|maybe|apparently|because|as|since|but|error|warn|warning|info|notice|fatal"
+    r"|skip\w*|exit\w*|abort\w*)$|\.$"
+)
+_GIVES_UP = r"(?i)\b(?:exit|abort|quit|bail|giving up|skip\w*(?:\W*$| (?:this|the) run| run))"
 
 
 def _parse_guard(lines: pl.DataFrame) -> Tables:
-    """Guards use free text, and say the same of a dead holder as of a live one."""
+    """Guards use free text, and say the same of a dead holder as of a live one. A job may say it of a daemon too."""
+    subject = grab(MESSAGE, _SUBJECT)
+    about = pl.when(~has(subject, _NO_NAME), ~has(MESSAGE, r"(?i)\b(?:another|previous|lock)\b")).then(subject)
+    state = classify(MESSAGE, {"reclaimed": _RECLAIMS, "blocked": _REFUSALS})
+    carries_on = (state == "blocked") & about.is_not_null() & ~has(MESSAGE, _GIVES_UP)
     path = grab(MESSAGE, r"([^\s'\x22(]+\.(?:lock|pid|lck))\b")
     own_file = grab(pl.col("log"), r"([^/]+?)(?:\.log|\.out|\.txt)?$")
     rows = lines.filter(~has(MESSAGE, rf"{_RUN}|Seems we|Pidfile \(")).with_columns(
-        state=classify(MESSAGE, {"reclaimed": _RECLAIMS, "blocked": _REFUSALS}),
+        state=pl.when(carries_on).then(pl.lit("running")).otherwise(state),
+        about=about,
         lock=pl.coalesce(pl.col("program").str.replace(r"\.\w+$", ""), own_file),
         path=path,
         pid=number(MESSAGE, r"(?i)\b(?:pid|process)[ :=#]*(\d+)", r"running \((\d+)\)"),

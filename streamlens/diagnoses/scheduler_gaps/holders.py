@@ -1,5 +1,6 @@
 """Whether a lock's holder was alive."""
 
+import re
 from functools import cached_property
 
 import polars as pl
@@ -7,17 +8,20 @@ import polars as pl
 from streamlens import words
 from streamlens.diagnoses.scheduler_gaps.gaps import Gap
 from streamlens.diagnoses.scheduler_gaps.jobs import RAN, Jobs
-from streamlens.diagnoses.scheduler_gaps.launches import names_job
+from streamlens.diagnoses.scheduler_gaps.launches import names_job, squash
 from streamlens.diagnoses.scheduler_gaps.life import Life, Listing, Lives, started
 from streamlens.diagnoses.scheduler_gaps.lock import ALIVE, DEAD, ITSELF, TAKEOVER_S, Lock
 from streamlens.diagnoses.timeline import NEVER, Row, Timeline
 from streamlens.diagnoses.verdict import Cited
 
 _DAY_S = 86_400
+_MOSTLY = 0.75
+_OF_THE_HOST = re.compile(r"\[|(?:\S*/)?(?:init|systemd|launchd)(?: |$)")  # a kernel thread, or init
+_INTERPRETER = re.compile(r"(?:\S*/)?(?:(?:ba|da|k|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node|java)")
 
 
 class Holders:
-    """A process listing settles it best. Failing one, a job's session or the scheduler's restarts may."""
+    """A process listing settles it best. Failing one, its own lines, a job's session or a restart may."""
 
     def __init__(self, jobs: Jobs, lives: Lives, guards: Timeline) -> None:
         self._jobs, self._lives, self._guards = jobs, lives, guards
@@ -26,11 +30,98 @@ class Holders:
         """Fill in what the files show of the holder."""
         taken_by = gap.tries["blocked"][0].t if lock.guards == "job" else lock.since
         listing = next((one for one in self._lives.listings(gap) if (one.row.t or NEVER) >= taken_by), None)
-        if not (listing and _by_listing(lock, gap, listing, taken_by)):
-            _ = self._by_session(lock, gap) if lock.guards == "job" else self._by_restart(lock, gap, life)
-        if lock.holder == DEAD and lock.guards != "job":
+
+        def by_listing() -> Lock | None:
+            return self._by_listing(lock, gap, life, listing, taken_by) if listing else None
+
+        if lock.guards == "job":
+            # A holder that outlived the last refusal may well be gone by the time of a listing.
+            _ = self._outlived(lock, gap) or by_listing() or self._by_session(lock, gap) or self._by_hints(lock, gap)
+        elif (by_listing() or self._by_restart(lock, gap, life)) and lock.holder == DEAD:
             sightings = (stretch for stretch in life.up if stretch.witnessed and stretch.start < gap.until)
             lock.rows += next((stretch.rows for stretch in sightings), [])
+
+    def _by_listing(self, lock: Lock, gap: Gap, life: Life, listing: Listing, taken_by: float) -> Lock | None:
+        """A listing from after the gap can show that the holder was alive, but not when it died."""
+        during, of_job = (listing.row.t or gap.until) <= gap.until + 1, lock.guards == "job"
+
+        def dead(because: str, cited: Cited, shown: bool) -> Lock | None:
+            return lock.settle(DEAD, because, cited, shown=shown) if during else None
+
+        if lock.pid is None:
+            if not of_job or not during:
+                return None
+            if running := [process for process in listing.processes if _runs_job(process, lock)]:
+                return _alive(lock, running[-1])
+            commands = [process.program for process in listing.processes]
+            if any(map(_INTERPRETER.fullmatch, commands)) and not any(" " in command for command in commands):
+                return None  # without arguments, a listing does not say which script an interpreter runs
+            return dead("no run of the job was among the processes", (listing.row, "a listing without the job"), False)
+        process, pid = listing.by_pid.get(lock.pid), f"pid {lock.pid}"
+        if process is None:
+            cited = (listing.row, f"a process listing without {pid}")
+            return dead(f"{pid} was no longer among the processes", cited, listing.row.state == "whole")
+        begun = started(process)
+        if begun and begun > taken_by + 2:
+            told = f"the {pid} now running started after the lock was taken, so the holder was dead"
+            return dead(told, (process, "a newer process with the same pid"), True)
+        # A script may hand its pid on to the program that does the work.
+        launched_then = of_job and begun and abs(begun - gap.start) < 90
+        if _runs_job(process, lock) or launched_then if of_job else process.own:
+            return _itself(lock, gap, listing, process, shown=True) or _alive(lock, process)
+        # A refusal does not date the lock, but a run or a lock file does.
+        older = (lock.guards is None or gap.before.outcome in RAN) and _began_before(process, lock.since)
+        if (not of_job and _OF_THE_HOST.match(process.program)) or (older and lock.guards is None):
+            # The lock's pid is counted in a container, and the listing's on the host.
+            scheduler = next((one for one in listing.own if _began_before(one, lock.since)), None)
+            return _itself(lock, gap, listing, scheduler, shown=False) if scheduler else None
+        known = self._lives.last_change(gap, lock.since, with_pid=True)
+        newer = begun and known and (known.event, known.pid) == ("start", lock.pid) and begun > known.t + 2
+        if not newer and (
+            older or _INTERPRETER.fullmatch(process.program) or self._same_name(lock, gap, life, process)
+        ):
+            # It need not be another program, and what keeps a scheduler from starting is a pid in use.
+            return _alive(lock, process, older and gap.before.pid == lock.pid) if lock.guards == "start" else None
+        told = f"{pid} had passed to another program, so the holder was dead"
+        return dead(told, (process, "another program with that pid"), False)
+
+    def _same_name(self, lock: Lock, gap: Gap, life: Life, process: Row) -> bool:
+        """Whether the listed command has the name under which that pid logged, with no boot since."""
+        line = self._lines.last(-NEVER, gap.until, lock.pid)
+        booted = any(row.event == "boot" for row in life.restarts)
+        return bool(line and squash(line.program) and names_job(process.program, line.program)) and not booted
+
+    @cached_property
+    def _lines(self) -> Timeline:
+        """What each pid that a lock names has logged. A refused process may have the pid that it complains of."""
+        locks = self._jobs.scope["locks"]
+        lines = self._jobs.scope.logged_by(locks["pid"].drop_nulls().unique().to_list())
+        return Timeline(lines.join(locks, on=["file", "line"], how="anti"), "pid")
+
+    def _last_line(self, lock: Lock, gap: Gap, start: float, end: float) -> Row | None:
+        """The holder's last line as the job, on the job's host."""
+        lines = self._lines.between(start, end, lock.pid, backwards=True) if lock.pid else ()
+        guard = self._guards.first(gap.start, gap.until, gap.before.job, "blocked")
+        names = {squash(lock.name), guard and squash(guard.lock)}
+        return next((row for row in lines if squash(row.program) in names and gap.host in (None, row.host)), None)
+
+    def _outlived(self, lock: Lock, gap: Gap) -> Lock | None:
+        # Lines from the next run on do not count here: that run may have been given the same pid.
+        line = self._last_line(lock, gap, gap.tries["blocked"][-1].t, gap.end - 1 if gap.end else NEVER)
+        told = f"pid {lock.pid} was still logging after the last refusal"
+        return lock.settle(ALIVE, told, (line, "the holder logs"), shown=True) if line else None
+
+    def _by_hints(self, lock: Lock, gap: Gap) -> Lock | None:
+        """A guard may call a lock stale for its age alone, so the holder's own lines come first."""
+        refusals = gap.tries["blocked"]
+        line = self._last_line(lock, gap, refusals[0].t, gap.until + (gap.until - gap.start))
+        if line and gap.share((gap.start, line.t)) >= _MOSTLY:
+            told = f"pid {lock.pid} was still logging at {words.clock(line.t)}"
+            return lock.settle(ALIVE, told, (line, "the holder logs"), shown=False)
+        if reclaimed := self._guards.first(refusals[-1].t, gap.until + 60, gap.before.job, "reclaimed"):
+            cited = (reclaimed, "the lock is removed as stale")
+            return lock.settle(DEAD, "the job later removed it as stale", cited, shown=False)
+        return None
 
     def _by_session(self, lock: Lock, gap: Gap) -> Lock | None:
         """The session that launched the last real run closes when that run ends."""
@@ -46,9 +137,6 @@ class Holders:
         if late and (late[0] or by_time.count(refusals[-1].t, refusals[-1].t + 60, "closed")):
             cited = (late[0], "that run's session closes")
             return lock.settle(ALIVE, "the run that took it had not ended", cited, shown=closes == [late[0]] != [None])
-        if reclaimed := self._guards.first(refusals[-1].t, gap.until + 60, run.job, "reclaimed"):
-            cited = (reclaimed, "the lock is removed as stale")
-            return lock.settle(DEAD, "the job later removed it as stale", cited, shown=False)
         return None
 
     @cached_property
@@ -84,38 +172,24 @@ class Holders:
         return None
 
 
-def _by_listing(lock: Lock, gap: Gap, listing: Listing, taken_by: float) -> Lock | None:
-    """A listing from after the gap can show that the holder was alive, but not when it died."""
-    during, of_job = (listing.row.t or gap.until) <= gap.until + 1, lock.guards == "job"
+def _runs_job(process: Row, lock: Lock) -> bool:
+    return any(name and names_job(process.program, name) for name in (lock.name, lock.about))
 
-    def dead(because: str, cited: Cited, shown: bool) -> Lock | None:
-        return lock.settle(DEAD, because, cited, shown=shown) if during else None
 
-    if lock.pid is None:
-        if not of_job or not during:
-            return None
-        if running := [process for process in listing.processes if names_job(process.program, lock.name)]:
-            return _alive(lock, running[-1])
-        return dead("no run of the job was among the processes", (listing.row, "a listing without the job"), False)
-    process, pid = listing.by_pid.get(lock.pid), f"pid {lock.pid}"
-    if process is None:
-        cited = (listing.row, f"a process listing without {pid}")
-        return dead(f"{pid} was no longer among the processes", cited, listing.row.state == "whole")
+def _began_before(process: Row, moment: float) -> bool:
+    """A start on the minute may have been cut to the minute."""
     begun = started(process)
-    if begun and begun > taken_by + 2:
-        told = f"the {pid} now running started after the lock was taken, so the holder was dead"
-        return dead(told, (process, "a newer process with the same pid"), True)
-    # A script may hand its pid on to the program that does the work.
-    launched_then = of_job and begun and abs(begun - gap.start) < 90
-    if not (names_job(process.program, lock.name) or launched_then if of_job else process.own):
-        told = f"{pid} had passed to another program, so the holder was dead"
-        return dead(told, (process, "another program with that pid"), not of_job)
-    if lock.guards is None and len(listing.own) == 1 and "blocked" not in gap.tries:
-        return lock.settle(ITSELF, f"the scheduler itself, {pid}, held it", (process, "the holder"), shown=True)
-    return _alive(lock, process)
+    return bool(begun and begun + (0 if round(begun) % 60 else 60) < moment)
 
 
-def _alive(lock: Lock, process: Row) -> Lock:
+def _itself(lock: Lock, gap: Gap, listing: Listing, process: Row, shown: bool) -> Lock | None:
+    if lock.guards or len(listing.own) > 1 or "blocked" in gap.tries:
+        return None
+    told = f"the scheduler itself, pid {process.pid}, {'held' if shown else 'seems to have held'} it"
+    return lock.settle(ITSELF, told, (process, "the holder"), shown=shown)
+
+
+def _alive(lock: Lock, process: Row, shown: bool = True) -> Lock:
     state = "alive but suspended" if process.state == "suspended" else "alive"
     lock.pid = process.pid
-    return lock.settle(ALIVE, f"pid {process.pid} was {state}", (process, f"the holder, {state}"), shown=True)
+    return lock.settle(ALIVE, f"pid {process.pid} was {state}", (process, f"the holder, {state}"), shown=shown)

@@ -21,13 +21,15 @@ class Lock:
     because: str
     rows: list[Cited]
     seen: bool = True
-    """A line shows the lock. Otherwise only the timing of the resumption suggests it."""
+    """A line shows the lock. Otherwise only the timing of the resumption, or a line about another name, suggests it."""
     needed: bool = True
     """The job needs it. Otherwise the job only waits behind one that does."""
     pid: int | None = None
     path: str | None = None
     guards: str | None = None
     """`job` for a job's own guard, and `start` for one that keeps the scheduler from starting."""
+    about: str | None = None
+    """What the job's guard says is running, if that has a name other than the job's."""
     expiry_s: float | None = None
     holder: str | None = None
     """`DEAD`, `ALIVE`, the running scheduler `ITSELF`, or None if the files do not say."""

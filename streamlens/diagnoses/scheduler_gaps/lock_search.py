@@ -69,6 +69,8 @@ class Locks:
             pid=getattr(guard, "pid", None) or getattr(file, "pid", None),
             path=getattr(guard, "path", None) or getattr(file, "path", None),
             guards="job" if guard else None,
+            seen=not (guard and guard.about),
+            about=guard.about if guard else None,
         )
 
     def _refused_starts(self, gap: Gap) -> Lock | None:
@@ -132,7 +134,8 @@ class Locks:
         return lock.settle(DEAD, "nothing ran meanwhile, so its holder seems to be gone", shown=False)
 
     def _lock_file(self, gap: Gap) -> Lock | None:
-        dated = [file for file in self._files if file.t and file.t >= gap.start - gap.step]
+        empty = [self._dated(file, gap) for file in self._files if not (file.t or file.pid or gap.end)]
+        dated = [file for file in self._files + empty if file.t and file.t >= gap.start - gap.step]
         for file in sorted(dated, key=lambda file: (file.lock != gap.before.lock, file.t)):
             needed = gap.before.lock in (None, file.lock)
             # A scheduler that logs its skips has moved on to the other jobs; one that does not is spinning.
@@ -141,10 +144,17 @@ class Locks:
             alive = any(file.pid in listing.by_pid for listing in self._lives.listings(gap))
             until = gap.until if alive or not self._expiry else min(gap.until, file.t + self._expiry + TAKEOVER_S)
             if gap.share((file.t, until)) >= MOST:
-                told = f"the lock of {label(file.lock)} had been held by pid {file.pid} since {words.clock(file.t)}"
+                held = f"held by pid {file.pid} since" if file.pid else "left with no pid in it at about"
+                told = f"the lock of {label(file.lock)} had been {held} {words.clock(file.t)}"
                 known = {"needed": needed, "pid": file.pid, "path": file.path, "expiry_s": self._expiry}
                 return Lock(file.lock, file.t, until, told, [(file, "the lock")], **known)
         return None
+
+    def _dated(self, file: Row, gap: Gap) -> Row:
+        """A lock that was never written was taken after the last run, when the first job that needs it fell due."""
+        jobs = rows(self._jobs.runs.filter("ran", pl.col("lock") == file.lock).unique("series", keep="last"))
+        due = min((self._due_before(run, NEVER) for run in jobs), default=NEVER)
+        return Row(**vars(file) | {"t": max(self._last_beat(gap, gap.until), due) if due < NEVER else None})
 
     def _taken_over(self, gap: Gap, life: Life) -> Lock | None:
         middle = (gap.slots.first + gap.until) / 2
