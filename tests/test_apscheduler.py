@@ -95,6 +95,51 @@ def test_warnings_alone_show_a_job_that_is_always_too_late(tmp_path):
     assert causes(diagnose(tmp_path, {"app.log": late})) == [("stalled", "likely")]
 
 
+def skips(*times, **trigger):
+    reason = "skipped: maximum number of running instances reached (1)"
+    return [PREFIXES["plain"](t, f"Execution of job {job('a', t, **trigger)} {reason}") for t in times]
+
+
+@pytest.mark.parametrize("trigger", ["interval[0:01:00]", "cron[minute='*']"])
+def test_with_warnings_alone_a_slot_with_no_skip_ends_the_overrun(tmp_path, trigger):
+    result = diagnose(tmp_path, {"app.log": skips(60, 120, 180, 6000, 9000, 9060, trigger=trigger)})
+    assert {finding.cause for finding in result.findings} == {"overrun"}
+    assert sorted(map(span, result.findings)) == [(0, 240), (5940, 6060), (8940, None)]
+
+
+def test_with_warnings_alone_later_lines_do_not_prolong_an_overrun(tmp_path):
+    (finding,) = diagnose(tmp_path, {"app.log": [*skips(60), PREFIXES["plain"](5000, "disk is low")]}).findings
+    assert (finding.cause, span(finding), finding.metrics["missed_runs"]) == ("overrun", (0, 120), 1)
+
+
+def test_with_warnings_alone_a_night_with_no_slot_does_not_end_an_overrun(tmp_path):
+    lines = skips(0, 3600, 86_400, 90_000, trigger="cron[hour='8,9']")
+    assert causes(diagnose(tmp_path, {"app.log": lines})) == [("overrun", "confirmed")]
+
+
+@pytest.mark.parametrize("pauses", [[610], [610, 3010]], ids=["before", "before and after"])
+def test_a_short_pause_does_not_excuse_an_outage(tmp_path, pauses):
+    paused = [(t, "Paused scheduler job processing") for t in pauses]
+    resumed = [(t + 5, "Resumed scheduler job processing") for t in pauses]
+    files = log(runs("a", 0, 600), paused, resumed, [(3000, "Scheduler started")], runs("a", 3060, 3600))
+    assert causes(diagnose(tmp_path, files)) == [("process_down", "likely")]
+
+
+def test_a_restart_ends_a_pause(tmp_path):
+    story = [(610, "Paused scheduler job processing"), (3000, "Scheduler started")]
+    assert diagnose(tmp_path, log(runs("a", 0, 600), story, runs("a", 3060, 3600))).findings == []
+
+
+@pytest.mark.parametrize(("dropped", "cause"), [(2980, "stalled"), (730, "process_down")])
+def test_missed_by_before_a_restart_shows_the_old_process_alive_until_then(tmp_path, dropped, cause):
+    story = [
+        (dropped, f"Run time of job {job('a', dropped)} was missed by 0:00:10.000000"),
+        (3000, "Scheduler started"),
+    ]
+    (finding,) = diagnose(tmp_path, log(runs("a", 0, 600), story, runs("a", 3060, 3600))).findings
+    assert finding.cause == cause
+
+
 PROGRAM = """
 import logging, sys
 from apscheduler.schedulers.blocking import BlockingScheduler

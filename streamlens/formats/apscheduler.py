@@ -16,6 +16,7 @@ APSCHEDULER = System(
     "APScheduler",
     "scheduler_gap",
     logs_starts=True,
+    hides_runs=True,
     pauses_silently=True,
     advice={
         "overrun": (

@@ -41,6 +41,10 @@ class Calendar:
         """The slot before the one at this time."""
         return next(self._after(t + offset - self._leeway, reverse=True), t + offset - self.step) - offset
 
+    def after(self, t: float, offset: int) -> float:
+        """The slot after the one at this time."""
+        return next(self._after(t + offset + self._leeway), t + offset + self.step) - offset
+
     def fits(self, t: float, offset: int) -> bool:
         """Whether a run at this time is on a slot."""
         wall = t + offset

@@ -142,7 +142,7 @@ def overrun(scene: Scene) -> Answer:
     if skips and (share := gap.share((skips[0].t - gap.step / 2, skips[-1].t + gap.step / 2))) >= MOST:
         told = f"an earlier run was still going, so {words.count(len(skips), 'start was', 'starts were')} skipped"
         # A run that only sat in a full pool's queue blocks its successors too, and is then dropped as late.
-        shown = share >= NEARLY_ALL and "missed" not in gap.tries
+        shown = min(share, len(skips) / max(gap.slots.count, 1)) >= NEARLY_ALL and "missed" not in gap.tries
         return supported(told, (skips[0], "a start is skipped"), (skips[-1], "the last skip"), shown=shown, share=share)
     timed = gap.after if gap.after and gap.after.began else None
     if scene.own_run >= MOST:
@@ -195,10 +195,15 @@ def stalled(scene: Scene) -> Answer:
     if up and up.shown and share >= MOST:
         return supported(f"{up.because}, but suspended", *up.rows, shown=True, share=share)
     ran = gap.before.outcome in RAN
-    if late and system.logs_starts and not scene.life.restarts and (ran or len(late) > 1):
+    # A new process drops what it finds overdue too, so only a drop before any restart speaks for the old one.
+    restart = min((row.t for row in scene.life.restarts), default=NEVER)
+    drops = [row for row in late or () if row.t < restart]
+    lived = gap.share((gap.start, drops[-1].t)) if drops and scene.life.restarts else 1.0
+    if drops and system.logs_starts and lived >= MOST and (ran or len(drops) > 1):
         told = "the same process later dropped its overdue runs as too late, with no restart in between"
-        cited: Cited = (late[0], "a run is dropped as late")
-        return supported(told, cited, shown=ran and not scene.other_tick, needs=("process",))
+        cited: Cited = (drops[0], "a run is dropped as late")
+        shown = ran and not scene.other_tick and lived >= NEARLY_ALL
+        return supported(told, cited, shown=shown, share=lived, needs=("process",))
     # One silent job in a quiet log may as well be a job that was switched off, or a line that was lost.
     might_rest = (system.pauses_silently or system.shares_log) and not (up and up.witnessed)
     if up and share >= MOST and (scene.company or not (gap.slots.count < 2 or might_rest)):

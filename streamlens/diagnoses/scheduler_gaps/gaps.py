@@ -1,13 +1,13 @@
 """Detect gaps: waits between runs in which at least one slot was lost, and that no pause excuses."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from streamlens.diagnoses.scheduler_gaps.calendars import Slots, calendar
 from streamlens.diagnoses.scheduler_gaps.jobs import HOST, REFUSED, TRIED, Jobs, host_of
-from streamlens.diagnoses.scheduler_gaps.pauses import pause
+from streamlens.diagnoses.scheduler_gaps.pauses import unpaused
 from streamlens.diagnoses.scheduler_gaps.rhythm import long_waits
 from streamlens.diagnoses.scheduler_gaps.slots import Rhythm, Wait, lost_slots
 from streamlens.diagnoses.timeline import NEVER, SECONDS, Row, rows
@@ -65,8 +65,9 @@ def detect(jobs: Jobs) -> tuple[list[Gap], pl.DataFrame]:
         long = pl.concat([long, within["row"].drop_nulls()])
     holes = with_rhythm(waits.filter(pl.col("row").is_in(long.implode())))
     firsts, lasts = with_rhythm(waits.filter(pl.col("open").shift(fill_value=True))), with_rhythm(waits.filter("open"))
-    gaps = [_between_runs(jobs, Row(**hole)) for hole in holes.iter_rows(named=True)]
-    gaps += _before_any_run(jobs, tried, firsts)
+    suspects = [_between_runs(jobs, Row(**hole)) for hole in holes.iter_rows(named=True)]
+    suspects += _before_any_run(jobs, tried, firsts)
+    gaps = (_gap(jobs, part, rhythm) for wait, rhythm in suspects for part in unpaused(jobs, wait, rhythm))
     found = [gap for gap in gaps if gap]
     found += _behind_refused_starts(jobs, lasts, {gap.before.series for gap in found if gap.end is None})
     counts = waits["series"].rle().struct.field("len").alias("runs")
@@ -104,14 +105,14 @@ def _waits(jobs: Jobs) -> pl.DataFrame:
     return waits.join(schedules, on="regime", how="left", maintain_order="left")
 
 
-def _between_runs(jobs: Jobs, hole: Row) -> Gap | None:
+def _between_runs(jobs: Jobs, hole: Row) -> tuple[Wait, Rhythm]:
     before, after = jobs.run(hole.row), None if hole.open else jobs.run(hole.next_row)
     schedule = None if hole.inferred else jobs.schedule_of(before.job, before.revision)
     wait = Wait(before, after, hole.t, hole.t + hole.wait, not hole.open)
-    return _gap(jobs, wait, Rhythm(hole.step, hole.limit, schedule))
+    return wait, Rhythm(hole.step, hole.limit, schedule)
 
 
-def _before_any_run(jobs: Jobs, tried: pl.DataFrame, firsts: pl.DataFrame) -> Iterator[Gap | None]:
+def _before_any_run(jobs: Jobs, tried: pl.DataFrame, firsts: pl.DataFrame) -> Iterator[tuple[Wait, Rhythm]]:
     """Jobs that were enabled or refused before their first logged run. The gap starts a slot before the refusal."""
     if tried.is_empty():
         return
@@ -121,20 +122,38 @@ def _before_any_run(jobs: Jobs, tried: pl.DataFrame, firsts: pl.DataFrame) -> It
         )
         .filter(pl.col("at") < _t.fill_null(NEVER))
         .group_by("series", maintain_order=True)
-        .agg(pl.all().first(), spacing=pl.col("at").unique().sort().diff().median())
+        .agg(pl.all().first(), spacing=pl.col("at").unique().sort().diff().median(), tries="row", times="at")
     )
-    for hole in (Row(**row) for row in early.iter_rows(named=True)):
+    shows_runs = dict(jobs.runs.filter("ran").group_by("log").agg(SECONDS.min()).rows()) if early.height else {}
+    for place, row in enumerate(early.drop("tries", "times").iter_rows(named=True)):
+        hole = Row(**row)
         first, after = jobs.run(hole.row), None if hole.next_row is None else jobs.run(hole.next_row)
         schedule = jobs.schedule_of(first.job, first.revision)
         days = calendar(schedule.cron) if schedule and schedule.cron else None
         step = days.step if days else schedule.interval_s if schedule else hole.step or hole.spacing
-        if first.outcome == "resumed":
-            start = first.t
-        else:
-            start = days.before(first.t, first.utc_offset_s or 0) if days else first.t - (step or 0)
-        until = after.t if after else jobs.horizon.now(first.file, host_of(first))
         rhythm = Rhythm(step, hole.limit or (step and step * 2), schedule)
-        yield _gap(jobs, Wait(first, after, start, until, after is not None), rhythm)
+        start = first.t if first.outcome == "resumed" else rhythm.before(first)
+        until = after.t if after else jobs.horizon.now(first.file, host_of(first))
+        wait, times = Wait(first, after, start, until, after is not None), early["times"][place]
+        if jobs.system.hides_runs and shows_runs.get(first.log, NEVER) > times[-1]:
+            yield from ((bout, rhythm) for bout in _bouts(jobs, wait, rhythm, early["tries"][place], times))
+        else:
+            yield wait, rhythm
+
+
+def _bouts(jobs: Jobs, wait: Wait, rhythm: Rhythm, tries: pl.Series, times: pl.Series) -> Iterator[Wait]:
+    """In a log that leaves the runs out, the first slot with no refusal ends a gap."""
+    step, end = rhythm.step or 0, jobs.horizon.end_of_log(wait.before.file)
+    following = times.shift(-1).fill_null(times[-1] if wait.after else end)
+    first: Row | None = wait.before
+    for place in (following - times > step * 1.5).arg_true():
+        due = rhythm.after(jobs.run(tries[place]))
+        if first and following[place] > due + step / 2:
+            jobs.remark(first, "its log shows no runs, only refusals, so a slot with no refusal was taken to have run.")
+            yield Wait(first, None, rhythm.before(first), due, closed=True)
+            first = jobs.run(tries[place + 1]) if place + 1 < len(tries) else None
+    if first:
+        yield Wait(first, wait.after, rhythm.before(first), wait.until if wait.after else end, wait.closed)
 
 
 def _behind_refused_starts(jobs: Jobs, lasts: pl.DataFrame, in_gaps: set[int]) -> Iterator[Gap]:
@@ -153,13 +172,6 @@ def _behind_refused_starts(jobs: Jobs, lasts: pl.DataFrame, in_gaps: set[int]) -
 
 
 def _gap(jobs: Jobs, wait: Wait, rhythm: Rhythm) -> Gap | None:
-    off, on = pause(jobs, wait.before, wait.after, wait.start, wait.until)
-    if off is not None and off > wait.start + (rhythm.limit or NEVER):  # it may have been in a gap by then
-        wait = replace(wait, after=None, until=off, closed=True)
-    elif on is not None:
-        wait = replace(wait, start=on)
-    elif off is not None:
-        return None
     before, after, start, until = wait.before, wait.after, wait.start, wait.until
     # The first wait after an edit may follow either schedule.
     edited = after and after.revision != before.revision and jobs.schedule_of(after.job, after.revision)

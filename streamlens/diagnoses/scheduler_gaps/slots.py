@@ -35,6 +35,16 @@ class Rhythm:
         """For a job that runs by a cron expression."""
         return calendar(self.schedule.cron) if self.schedule and self.schedule.cron else None
 
+    def before(self, run: Row) -> float:
+        """When the slot before this run's, or this refusal's, was due."""
+        days = self.calendar
+        return days.before(run.t, run.utc_offset_s or 0) if days else float(run.t - (self.step or 0))
+
+    def after(self, run: Row) -> float:
+        """When the slot after it was due."""
+        days = self.calendar
+        return days.after(run.t, run.utc_offset_s or 0) if days else float(run.t + (self.step or 0))
+
 
 def lost_slots(jobs: Jobs, wait: Wait, rhythm: Rhythm) -> Slots | None:
     """None if the wait lost none."""
