@@ -60,6 +60,7 @@ OWN: dict[str, Columns] = {
         "state": TEXT,
         "cpu": FLOAT,
         "own": FLAG,
+        "cut": FLAG,
     },
     "deliveries": {
         "ts": TIME,

@@ -184,3 +184,56 @@ def test_a_selection_of_processes_confirms_no_death(tmp_path, rows):
     files = project("p", polls(0, 1220), lock=(50, 1340)) | {"ps.txt": [ps(1800)[0], "PID TTY TIME CMD", *rows]}
     (finding,) = diagnose(tmp_path, files).findings
     assert finding.confidence == "likely"
+
+
+def journal(*entries):
+    started = [
+        (-100, "systemd[1]: Started cezar.service - cezar cockpit."),
+        (-99, "node[41]:   cezar v0.10.1 — /srv/p"),
+    ]
+    return {"journal.log": [f"{at(t, '%Y-%m-%dT%H:%M:%S+0000')} web {text}" for t, text in [*started, *entries]]}
+
+
+NAMES_ONLY = ["PID TTY TIME CMD", "1 ? 00:00:02 systemd", "30 ? 00:00:00 sshd"]
+CUT = ["PID TTY TIME CMD", "1 ? 00:00:02 /sbin/init", f"41 ? 00:00:09 node /{'long/' * 20}"[:80]]
+
+
+@pytest.mark.parametrize(
+    ("listed", "logged", "expected"),
+    [
+        ([*NAMES_ONLY, "41 ? 00:00:09 node"], journal(), ("stalled", "likely")),
+        ([*NAMES_ONLY, "41 ? 00:00:09 node"], {}, ("unknown", "undetermined")),
+        (CUT, journal(), ("stalled", "likely")),
+        (CUT, {}, ("unknown", "undetermined")),
+        (NAMES_ONLY, journal(), ("process_down", "confirmed")),
+        (ps(3000, (41, 2000, "S", "node shop.js"))[1:], journal(), ("process_down", "confirmed")),
+        (ps(3000, (60, 0, "S", "ssh -N cezar@gateway"))[1:], {}, ("process_down", "confirmed")),
+    ],
+    ids=["name and pid", "name", "cut and pid", "cut", "no node", "pid reused", "namesake"],
+)
+def test_a_listing_shows_absence_only_if_no_row_may_be_the_cockpit(tmp_path, listed, logged, expected):
+    files = project("p", polls(0, 1220)) | {"ps.txt": [ps(3000)[0], *listed]} | logged
+    assert causes(diagnose(tmp_path, files)) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("unit", "own"),
+    [
+        ("cezar.service - cezar cockpit", True),
+        ("cezar cockpit", True),
+        ("cezar-proxy.service - Proxy for the cezar cockpit", False),
+        ("sync-cezar.service - Copy files", False),
+        ("cezar log shipper", False),
+    ],
+)
+def test_a_unit_named_after_the_cockpit_is_not_the_cockpit(tmp_path, unit, own):
+    logged = journal((1250, f"systemd[1]: Stopped {unit}."), (3995, f"systemd[1]: Started {unit}."))
+    (finding,) = diagnose(tmp_path, project("p", polls(0, 1220) + polls(4000, 5000)) | logged).findings
+    assert (finding.cause == "process_down") == own
+
+
+@pytest.mark.parametrize(("first", "cause"), [([(41, -100, "S", COCKPIT)], "stalled"), ([], "process_down")])
+def test_a_start_is_no_restart_while_the_first_cockpit_lives(tmp_path, first, cause):
+    files = project("p", polls(0, 1220) + polls(4000, 5000)) | journal((3995, "node[88]:   cezar v0.10.1 — /srv/q"))
+    files["ps.txt"] = ps(5000, *first, (88, 3994, "S", COCKPIT))
+    assert causes(diagnose(tmp_path, files)) == [(cause, "likely")]

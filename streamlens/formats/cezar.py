@@ -23,7 +23,11 @@ _FOR_AUTHORS = (
 CEZAR = System(
     "cezar",
     "scheduler_gap",
-    process=r"(?:^|[^i]/|[ @-])cezar|(?:^|/)cez(?: |$)",  # but not a path under .ai/cezar
+    process=r"^(?:\S*/)?(?:cez(?:ar(?:-cli)?)?(?: |$)|(?:node|bun|np[mx]|pnpm|yarn|tsx)\w*\b.*"
+    r"(?:(?:[^i]/|[ @-])cezar|[/ ]cez(?: |$)))",  # but not a path under .ai/cezar
+    service=r"(?i)^(?:cezar(?:[-_]cockpit)?(?:@\S*)?(?:\.service\b|$)"
+    r"|(?:\S+[-_])?cezar[-_]\d+$|(?:\S+ - )?cezar cockpit$)",
+    runtime=r"node(?:js)?|(?:node-)?MainThread|bun|np[mx]",
     one_timer=True,
     catches_up=True,
     pauses_silently=True,

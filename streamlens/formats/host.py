@@ -7,6 +7,7 @@ Mon Sep 14 08:51:24 CEST 2026
 
 import re
 from datetime import datetime, timedelta
+from math import inf
 
 import polars as pl
 
@@ -52,6 +53,7 @@ _DATE_LINE = re.compile(
     r"^\s*(?:# *)?(?:[A-Z][a-z]{2},? +)?"
     rf"(?P<stamp>(?:{stamps.MONTH} +\d\d?\b|\d\d? {stamps.MONTH} \d{{4}}|\d{{4}}-\d\d-)[^=]*\d:\d\d.{{0,24}})$"
 )
+_TERMINAL_WIDTHS = (79, 80, 132)
 _ONLOOKER = re.compile(r"^(?:\S*/)?(?:e?grep|tail|less|vim?|nano|cat|journalctl|watch)\b")
 
 
@@ -95,6 +97,7 @@ def _process(columns: list[str], line: str) -> Row | None:
         ),
         "elapsed": "ELAPSED" in found,
         "on_terminal": bool(re.match(r"pts|tty|s\d", found.get("TTY", found.get("TT", "")))),
+        "width": len(line.rstrip()),
         "zombie": found.get("STAT", "").startswith("Z") or line.endswith("<defunct>"),
     }
 
@@ -107,12 +110,20 @@ def _rows(listing: Row, processes: list[Row]) -> list[Row]:
         listing["ts"] = taken.isoformat()
     if _is_selection(processes):
         listing["state"] = "filtered"
-    ts = listing.pop("ts", None)
+    ts, edge = listing.pop("ts", None), _edge(processes)
     return [row("processes", ts, event="listed", **listing)] + [
-        row("processes", ts, event="seen", age_s=_age(process, taken, start), **process)
+        row("processes", ts, event="seen", age_s=_age(process, taken, start), cut=process["width"] >= edge, **process)
         for process, start in zip(processes, starts, strict=True)
         if not process["zombie"] and not _ONLOOKER.match(process["program"])
     ]
+
+
+def _edge(processes: list[Row]) -> float:
+    """The width from which a row may have been cut. `ps` cuts at the terminal's, which may fall on a space."""
+    widths = [process["width"] for process in processes]
+    widest: int = max(widths, default=0)
+    is_cut = widest in _TERMINAL_WIDTHS or (widest > min(_TERMINAL_WIDTHS) and widths.count(widest) > 1)
+    return widest - 1 if is_cut else inf
 
 
 def _is_selection(processes: list[Row]) -> bool:

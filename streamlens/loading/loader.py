@@ -148,9 +148,13 @@ class Loader:
 
     def _is_own(self, system: System) -> pl.Expr:
         """Whether a host's record of a process is about this system."""
-        program = pl.col("program")
-        same_name = program.str.replace(r"\.service\b.*", "").is_in(self._programs[system])
-        return (same_name | has(program, system.process) if system.process else same_name).fill_null(False)
+        program, listed = pl.col("program"), pl.col("event") == "seen"
+        # Lines tagged with the name of an interpreter do not make every service of that name the system's.
+        tags = [tag for tag in self._programs[system] if not system.is_runtime(tag)]
+        tests = [program.str.replace(r"\.service\b.*", "").is_in(tags)]
+        for rows, pattern in ((listed, system.process), (~listed, system.service or system.process)):
+            tests += [rows & has(program, pattern)] if pattern else []
+        return pl.any_horizontal(tests).fill_null(False)
 
     def _mentions(self, parsed: Parsed) -> dict[System, set[str]]:
         systems = {found.system for source in self.sources for found in source.formats if found.system}

@@ -73,8 +73,11 @@ class Lives:
         change = (_event.is_in(["start", "stop", "exit"]) & pl.col("own")) | (_event == "boot")
         self._changes = Timeline(processes, where=change)
         self._logger_starts = Timeline(processes, where=_event == "log_resumed")
+        self._starts = Timeline(processes, "pid", where=(_event == "start") & pl.col("own"))
+        self._ends = Timeline(processes, where=change & (_event != "start"))
         seen: dict[tuple[str, float | None], list[Row]] = defaultdict(list)
         for process in rows(processes.filter(_event == "seen")):
+            process.own = process.own or self._logged_its_start(process)
             seen[process.file, process.t].append(process)
         listed = rows(processes.filter(_event == "listed").sort("ts", nulls_last=True))
         self._listings = [Listing(row, seen[row.file, row.t]) for row in listed]
@@ -106,7 +109,12 @@ class Lives:
             if gap.start - _MINUTE_S < begun <= gap.until and not logged:
                 life.restarts.append(Row(**vars(process) | {"event": "start", "t": max(begun, gap.start)}))
         life.restarts.sort(key=lambda row: row.t)
+        outlived = self._seen_until(gap, listings)
+        if all(row.event == "start" for row in life.restarts):  # one that starts beside it is a second scheduler
+            life.restarts = [row for row in life.restarts if row.t > outlived]
         self._add_restarts(life, gap)
+        for stretch in life.down:  # the stop may be another instance's
+            stretch.shown &= stretch.start >= outlived
         for listing in listings:
             self._add_listing(life, listing, gap)
         self._add_own_log(life, gap)
@@ -129,6 +137,29 @@ class Lives:
             return not (gap.host and row.host and row.host != gap.host)
         logs, ran = self._writers
         return not (self._system.logs_starts and ran and row.log in logs and (row.log, gap.before.job) not in ran)
+
+    def _may_hide(self, process: Row) -> bool:
+        """Too little of its command is listed to tell whether it is the scheduler."""
+        bare = " " not in (process.program or "")
+        return bool(bare or process.cut if self._system.is_runtime(process.program or "") else bare and process.cut)
+
+    def _logged_its_start(self, process: Row) -> bool:
+        """The scheduler started under this pid, and nothing suggests that the pid has passed on."""
+        if not (self._system.is_runtime(process.program or "") or self._may_hide(process)):
+            return False
+        at, begun = process.t or NEVER, started(process)
+        start = self._starts.last(-NEVER, at, process.pid) if process.pid else None
+        if not start or self._ends.count(start.t, at):
+            return False
+        return begun is None or bool(start.t - 2 * _MINUTE_S < begun < start.t + 5)
+
+    def _seen_until(self, gap: Gap, listings: list[Listing]) -> float:
+        """The latest listing of the very process that was the scheduler when the gap began."""
+        start = self.last_change(gap, gap.start, with_pid=True) if listings else None
+        if not start or start.event != "start":
+            return -NEVER
+        same = (process for listing in listings for process in listing.own if process.pid == start.pid and process.t)
+        return float(max((one.t for one in same if (started(one) or NEVER) < start.t + 5), default=-NEVER))
 
     def _last_sign(self, gap: Gap, before: float) -> float:
         signs = self.ticks.last(gap.start, before, gap.host), self._jobs.scheduler.last(gap.start, before, "alive")
@@ -169,6 +200,8 @@ class Lives:
             suspended = process.state == "suspended" and at <= gap.until and len(listing.own) == 1
             life.up.append(Stretch(begun, at, told, [(process, cited)], shown=suspended, witnessed=True))
         if listing.own or at > gap.until or not self._system.process or self.ticks.count(at, gap.until - 1, gap.host):
+            return
+        if any(map(self._may_hide, listing.processes)):
             return
         since = max(
             [self._last_sign(gap, at), *(row.t for row in life.restarts if row.t < at and row.event == "start")]
