@@ -77,3 +77,30 @@ def test_a_restart_that_drops_an_entry_or_changes_its_period_is_no_gap(tmp_path)
     before = sorted(sends(0, 600) + sends(1, 601, "dropped (app.dropped)") + sends(2, 602, "slowed (app.slowed)"))
     after = sorted(sends(630, 3000) + sends(902, 3000, "slowed (app.slowed)", 300))
     assert diagnose(tmp_path, {"beat.log": [*start(-1), *before, *start(610), *after]}).findings == []
+
+
+@pytest.mark.parametrize(
+    ("task", "times", "gaps"),
+    [
+        ("app.tick", range(0, 3001, 30), 0),
+        ("app.other", range(0, 3001, 30), 1),
+        ("app.tick", range(0, 2000, 30), 1),
+        ("app.tick", range(0, 3001, 7), 1),
+    ],
+    ids=["on time", "another task", "stops later", "other senders"],
+)
+def test_a_task_that_workers_still_receive_on_time_is_no_gap(tmp_path, task, times, gaps):
+    worker = [line for t in times for line in said(t, f"Task {task}[{t:08}-0000-4000-8000-{t:012}] received")]
+    files = {"beat.log": [*start(-1), *sends(0, 600)], "worker.log": worker + said(3001, "missed heartbeat")}
+    assert len(diagnose(tmp_path, files).findings) == gaps
+
+
+@pytest.mark.parametrize(
+    ("unit", "own"), [("celerybeat", True), ("shop-beat", True), ("celery", False), ("celerybeat-exporter", False)]
+)
+def test_only_beats_own_unit_stops_beat(tmp_path, unit, own):
+    entries = [(t, f"celery[21]: {line}") for t in range(0, 601, 30) for line in sends(t, t)]
+    entries += [(610, f"systemd[1]: Stopped {unit}.service - Tasks."), (2000, "sshd[9]: Connection closed")]
+    lines = [f"{at(t, '%Y-%m-%dT%H:%M:%S+0000')} web {text}" for t, text in entries]
+    (finding,) = diagnose(tmp_path, {"journal.log": lines}).findings
+    assert (finding.cause == "process_down") == own

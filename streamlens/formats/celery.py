@@ -1,4 +1,4 @@
-"""Celery beat and RedBeat. A worker's log adds no runs; it shows how long the installation was watched.
+"""Celery beat and RedBeat. A worker's log adds no runs; it shows the time covered and the tasks that arrived.
 
 [2027-01-03 13:58:59,189: INFO/MainProcess] Scheduler: Sending due task sync-orders (shop.tasks.sync_orders)
 ERROR: Pidfile (/srv/app/celerybeat.pid) already exists.
@@ -8,7 +8,7 @@ import re
 
 import polars as pl
 
-from streamlens.formats.base import SAID, Format, derived, number, per_value, with_said, witness
+from streamlens.formats.base import MESSAGE, SAID, Format, derived, number, per_value, with_said
 from streamlens.patterns import classify, grab, has
 from streamlens.systems import System
 from streamlens.tables import Tables
@@ -16,7 +16,10 @@ from streamlens.tables import Tables
 CELERY = System(
     "Celery beat",
     "scheduler_gap",
-    process=r"(?:^|[^a-z]|celery|red)beat(?:$|[^a-z])",
+    process=r"(?:^|[^a-z]|celery|red)beat(?:$|[^a-z./_-]|\.(?:sh|py)\b)|celery\b.* (?:-B|--beat)(?: |$)",
+    service=r"(?i)^(?:(?:\S*[-_:.])?(?:celery|red)?beat(?:[-_]\d+|@\S*)?(?:\.service\b|$)"
+    r"|(?:\S+ - )?celery ?beat(?: service| scheduler)?$)",
+    runtime=r"python[\d.]*|celery",
     catches_up=True,
     logs_starts=True,
     advice={
@@ -79,6 +82,7 @@ def _parse(lines: pl.DataFrame) -> Tables:
         lines,
         SAID.str.extract("(?:Sending due task |Stored entry: ).*", 0),
         job=grab(SAID, r"Sending due task (.+?)(?: \([^()]*\))?\s*$", r"Stored entry: <\w+: (.+?) [\w.]+\("),
+        detail=grab(SAID, r"Sending due task .*\(([^()]*)\)\s*$", r"Sending due task (\S+)\s*$"),
         revision=grab(SAID, r"Stored entry: .*<((?:freq|crontab): [^>]*)>"),
     ).drop_nulls("job")
     sent = has(SAID, "Sending due task")
@@ -119,6 +123,11 @@ def _parse(lines: pl.DataFrame) -> Tables:
     }
 
 
+def _parse_worker(lines: pl.DataFrame) -> Tables:
+    task = grab(MESSAGE, r"Task (\S+)\[[0-9a-f-]{36}\] received", r"Received task: ([^\s\[]+)")
+    return {"deliveries": lines.with_columns(stream=task, event=pl.lit("claimed")).drop_nulls("stream")}
+
+
 _WORKER = r"Task \S+\[[0-9a-f-]{36}\] (?:received|succeeded)|Received task: |celery@\S+ (?:ready|v\d)"
 
 FORMATS = (
@@ -129,5 +138,14 @@ FORMATS = (
         signature=r"Sending due task |beat: Starting|beat: Acquiring lock|celery beat v\d|Pidfile \(.*beat.*\) already",
         wanted=_LINES,
     ),
-    witness("celery worker", CELERY, _WORKER),
+    Format(
+        "celery worker",
+        CELERY,
+        _parse_worker,
+        role="aside",
+        signature=_WORKER,
+        wanted=_WORKER,
+        routine=pl.lit(True),
+        routine_table="deliveries",
+    ),
 )

@@ -7,7 +7,7 @@ import polars as pl
 from streamlens import words
 from streamlens.diagnoses.outcome import Outcome, cluster
 from streamlens.diagnoses.scheduler_gaps.causes import CAUSES, Scene
-from streamlens.diagnoses.scheduler_gaps.excuses import excuse, new_phase
+from streamlens.diagnoses.scheduler_gaps.excuses import Receipts, excuse, new_phase
 from streamlens.diagnoses.scheduler_gaps.gaps import detect
 from streamlens.diagnoses.scheduler_gaps.jobs import RAN, Jobs
 from streamlens.diagnoses.scheduler_gaps.launches import mark_refused
@@ -28,14 +28,14 @@ def diagnose(scope: Scope) -> Outcome:
     runs, guards = mark_refused(scope["runs"], scope["locks"], outcome)
     jobs = Jobs(scope, runs, outcome)
     gaps, series = detect(jobs)
-    totals = dict(series["series", "runs"].rows())
+    totals, receipts = dict(series["series", "runs"].rows()), Receipts(jobs, gaps)
     findings: list[tuple[Hashable, Finding]] = [(one.subject, one) for one in stuck_cursors(jobs, judge)]
     for scene in scenes(jobs, gaps, guards):
         before, after = scene.gap.before, scene.gap.after
         answers = {cause: weigh(scene) for cause, weigh in CAUSES.items()}
         cause = best_cause(answers)
         unexplained = cause == UNKNOWN or (cause == "stalled" and not answers[cause].shown)
-        if unexplained and (why := excuse(scene, jobs)):
+        if unexplained and (why := excuse(scene, jobs, receipts)):
             jobs.remark(before, why)
         elif not new_phase(scene):
             opening = "the last run before the gap" if before.outcome in RAN else "the first sign of the job"

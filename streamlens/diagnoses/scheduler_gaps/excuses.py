@@ -1,12 +1,29 @@
 """Holes that nothing explains, and that are more probably no gap at all. Each becomes a remark."""
 
+from functools import cached_property
+
 from streamlens import words
 from streamlens.diagnoses.scheduler_gaps.causes import Scene
+from streamlens.diagnoses.scheduler_gaps.gaps import Gap
 from streamlens.diagnoses.scheduler_gaps.jobs import Jobs
-from streamlens.diagnoses.timeline import NEVER
+from streamlens.diagnoses.timeline import NEVER, Timeline
 
 _CLOCK_CHANGE_MONTHS = (3, 4, 9, 10, 11)
 _HABITS_SHOW_AFTER_S = 8 * 86_400
+
+
+class Receipts:
+    """When workers received each task. Their logs are read again only if asked, and only about the gaps."""
+
+    def __init__(self, jobs: Jobs, gaps: list[Gap]) -> None:
+        self._scope, self._gaps = jobs.scope, gaps
+
+    @cached_property
+    def by_task(self) -> Timeline:
+        """Empty where no worker's log was collected."""
+        return Timeline(
+            self._scope.recall("deliveries", during=[(gap.start, gap.until) for gap in self._gaps]), "stream"
+        )
 
 
 def new_phase(scene: Scene) -> bool:
@@ -18,11 +35,12 @@ def new_phase(scene: Scene) -> bool:
     return by_interval and in_time and not gap.tries and not scene.lock
 
 
-def excuse(scene: Scene, jobs: Jobs) -> str | None:
+def excuse(scene: Scene, jobs: Jobs, receipts: Receipts) -> str | None:
     """Why a hole of unknown cause, or one put down to a stall for want of lines, should not be called a gap."""
     if scene.gap.tries or scene.lock:
         return None
-    return next(filter(None, (test(scene, jobs) for test in (_not_covered, _clocks_changed, _meant_to_rest))), None)
+    whys = (test(scene, jobs) for test in (_not_covered, _clocks_changed, _meant_to_rest))
+    return next(filter(None, whys), None) or _still_arrives(scene.gap, receipts)
 
 
 def _not_covered(scene: Scene, jobs: Jobs) -> str | None:
@@ -35,6 +53,18 @@ def _not_covered(scene: Scene, jobs: Jobs) -> str | None:
             return f"no log covers {words.period(source.end, later.start)}, so that time was not checked."
     if gap.end is None and scene.system.shares_log and horizon.end_of_log(gap.before.file) < gap.slots.first + 120:
         return "its log ends before the other files do, so the time after that was not checked."
+    return None
+
+
+def _still_arrives(gap: Gap, receipts: Receipts) -> str | None:
+    """Workers received the job's task once for each slot. More often than that, it has other senders too."""
+    if not (task := gap.before.detail):
+        return None
+    span = gap.slots.first - gap.step / 2, gap.until - gap.step / 2 if gap.end else gap.until
+    last, count = receipts.by_task.last(*span, task), receipts.by_task.count(*span, task)
+    if last and last.t > gap.slots.last - gap.step * 1.5 and abs(count - gap.slots.count) <= 1 + gap.slots.count / 20:
+        since = words.when(words.instant(gap.start))
+        return f"workers went on receiving its task on time after {since}, so only the record of its runs is missing."
     return None
 
 
