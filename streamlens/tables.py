@@ -69,6 +69,7 @@ OWN: dict[str, Columns] = {
         "state": TEXT,
         "cpu": FLOAT,
         "own": FLAG,
+        "cut": FLAG,
     },
     "deliveries": {
         "ts": TIME,
