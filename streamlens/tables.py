@@ -80,7 +80,14 @@ OWN: dict[str, Columns] = {
         "queue": TEXT,
         "basis": TEXT,
     },
-    "store_failures": {"ts": TIME, "operation": TEXT, "costs_strike": FLAG, "pid": INT, "error": TEXT},
+    "store_failures": {
+        "ts": TIME,
+        "operation": TEXT,
+        "costs_strike": FLAG,
+        "presumed": FLAG,
+        "pid": INT,
+        "error": TEXT,
+    },
     "breaker": {
         "ts": TIME,
         "failures_total": FLOAT,

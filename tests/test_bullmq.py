@@ -151,7 +151,7 @@ def test_noise_does_not_excuse_a_blocked_loop(tmp_path, noise):
 def test_a_crash_after_a_store_error_is_not_confirmed(tmp_path):
     blips = [(10.5, 100, "error", None, "read ECONNRESET"), (25.5, 110, "error", None, "read ECONNRESET")]
     (finding,) = diagnose(tmp_path, dotted, sorted(story("crash") + blips, key=lambda event: event[0])).findings
-    assert finding.confidence == "likely"
+    assert (finding.cause, finding.confidence) == ("worker_crash", "likely")
 
 
 def test_completed_may_be_said_before_the_store_agrees(tmp_path):
@@ -207,3 +207,33 @@ def test_one_stall_is_survived(tmp_path, style):
 def test_an_excerpt_with_no_stamps_names_no_cause(tmp_path, text, subject):
     (finding,) = diagnose(tmp_path, paste_txt=text).findings
     assert (finding.subject, finding.cause, finding.start) == (subject, "unknown", None)
+
+
+def verdict(folder, events, style=dotted):
+    (finding,) = diagnose(folder, style, sorted(events, key=lambda event: event[0])).findings
+    return finding.cause, finding.confidence
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("blocked", "lease_loss"), ("crash", "worker_crash")])
+@pytest.mark.parametrize(
+    ("pid", "text"), [(None, "mysql: read ECONNRESET"), (None, "POST https://a.example: EPIPE"), (7, "read ECONNRESET")]
+)
+def test_a_socket_error_of_another_peer_or_process_changes_nothing(tmp_path, fault, cause, pid, text):
+    noise = [(t, pid, "error", None, text) for t in (10.5, 11, 12, 25.5, 26, 27)]
+    assert verdict(tmp_path, story(fault) + noise) == verdict(tmp_path, story(fault))
+    assert verdict(tmp_path, story(fault))[0] == cause
+
+
+@pytest.mark.parametrize(
+    ("text", "confidence"),
+    [("connect ETIMEDOUT", "likely"), ("[ioredis] connect ETIMEDOUT", "confirmed"), (REFUSED, "confirmed")],
+)
+def test_only_an_error_that_names_redis_confirms_an_outage(tmp_path, text, confidence):
+    events = [(*event[:4], text) if event[4] == REFUSED else event for event in story("outage")]
+    assert verdict(tmp_path, events) == ("store_failure", confidence)
+
+
+@pytest.mark.parametrize(("pid", "text"), [(100, "read ECONNRESET"), (7, REFUSED)])
+def test_one_doubtful_error_does_not_excuse_a_slow_handler(tmp_path, pid, text):
+    blips = [(t, pid, "error", None, text) for t in (11, 26)]
+    assert verdict(tmp_path, story("blocked") + blips) == ("lease_loss", "likely")

@@ -47,10 +47,8 @@ BULLMQ = System(
 
 _STALLED = "job (?:stalled|started) more than"
 _LOCK = "Missing lock for job|Lock mismatch for job|could not renew lock for job"
-_STORE = (
-    r"ECONNREFUSED|ETIMEDOUT|ECONNRESET|EPIPE|ENOTFOUND|EAI_AGAIN|MaxRetriesPerRequest|READONLY You|OOM command"
-    r"|LOADING Redis|Connection is closed"
-)
+_REFUSALS = "MaxRetriesPerRequest|READONLY You|OOM command|LOADING Redis"
+_STORE = f"ECONNREFUSED|ETIMEDOUT|ECONNRESET|EPIPE|ENOTFOUND|EAI_AGAIN|Connection is closed|{_REFUSALS}"
 _CRASH = "JavaScript heap out of memory"
 _ID = r"([\w:.-]*\w)"
 # A word beside `job` may be the job's name, or an event, unless it has a digit.
@@ -92,8 +90,13 @@ _FINAL = (
     r"UnrecoverableError|(?i:permanently|giving up|(?:retries|attempts) exhausted|no (?:retries|attempts) left"
     r'|no more (?:retries|attempts)|final"?[:=] ?true|will_?retry"?[:=] ?false)'
 )
-# An application talks to more than Redis: a refused connection counts unless it names some other port.
-_ELSEWHERE = r"E[A-Z]+ \S+:(?:80|443|5432|3306|27017|25|587|8080|8443|9200)\b"
+# An application talks to more than Redis. A socket's error may name its peer, by port or in words, or name none.
+_REDIS = rf"{_REFUSALS}|(?i:redis|valkey)|E[A-Z_]+ \S+:[12]?63[78]\d\b"
+_OTHER_PORT = r"E[A-Z]+ \S+:(?:80|443|5432|3306|27017|25|587|8080|8443|9200)\b"
+_OTHER_PEER = (
+    r"(?i)\b(?:https?|request|fetch|axios|webhook|api|upstream|s3|smtp|grpc|amqp|kafka|db|database|pg|postgres|mysql"
+    r"|mongo|prisma)(?:error|db|ql|js)?\b"
+)
 _TROUBLE = (
     rf"{_LOCK}|{_STORE}|{_CRASH}|[Ss]talled|STALLED|[Ff]ailed|FAILED|errored|threw|[Ll]istening|[Ww]aiting for jobs"
     r"|[Ww]orker[^\x22]{0,30}(?:[Ss]tart|[Rr]eady|online|boot|up\b)|[Ss]tart[^\x22]{0,20}[Ww]orker|lockDuration|SIG[TI]"
@@ -150,6 +153,14 @@ def _events(lines: pl.DataFrame) -> pl.DataFrame:
     return lines.with_columns(stream=pl.when(pl.col("execution").is_not_null()).then(by_execution).otherwise(stream))
 
 
+def _store_failures(lines: pl.DataFrame) -> pl.DataFrame:
+    """Errors that are Redis's or may be. One that a job failed with is its handler's."""
+    of_no_job = pl.col("stream").is_null() | pl.col("event").is_null()
+    failures = lines.filter(of_no_job, has(MESSAGE, _STORE), ~has(MESSAGE, _OTHER_PORT))
+    failures = failures.with_columns(error="detail", costs_strike=True, presumed=~has(MESSAGE, _REDIS))
+    return failures.filter(~(pl.col("presumed") & (has(SAID, _OTHER_PEER) | has(pl.col("error"), _OTHER_PEER))))
+
+
 def _parse_log(lines: pl.DataFrame) -> Tables:
     stream, attempt = pl.col("stream"), pl.col("attempt")
     lines = _events(lines)
@@ -164,14 +175,11 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
         strikes=pl.when(~stall).then(attempt),
         stated_reason=pl.coalesce(grab(MESSAGE, rf"({_STALLED} (?:allowable limit|\w+))"), "detail"),
     )
-    failures = lines.filter(
-        stream.is_null() | pl.col("event").is_null(), has(MESSAGE, _STORE), ~has(MESSAGE, _ELSEWHERE)
-    )
     settings = lines.with_columns(value=number(MESSAGE, r'lockDuration"?[:= ] ?(\d+)') / 1000).drop_nulls("value")
     return {
         "deliveries": deliveries.filter(~stall).with_columns(attempt=None),
         "quarantines": quarantines,
-        "store_failures": failures.with_columns(error="detail", costs_strike=True),
+        "store_failures": _store_failures(lines),
         "processes": lines.drop_nulls("life").with_columns(event="life"),
         "settings": settings.with_columns(name=pl.lit("lease_s"), basis=pl.lit("stated")),
     }

@@ -10,6 +10,7 @@ STORE, LEASE, CRASH, HANDLER = "store_failure", "lease_loss", "worker_crash", "h
 
 _ROUND_S = 0.5  # streams claimed together are logged within this
 _SKEW_S = 2.0  # between two workers' clocks
+_STRAY_ERRORS = 2  # a blocked loop times out a call or two by itself
 
 
 @dataclass
@@ -57,9 +58,9 @@ def endings_of(claim: Row, taken: float, spacing: float, one: Quarantine, signs:
     reach = taken + max(6 * spacing, 60)
     expired = _own(claim, reach, "lease_expired", signs)
     limit = min(later.t if later else NEVER, expired.t if expired else NEVER, taken) - 1e-4
-    store = signs.store_on.first(claim.t, limit, claim.log) or signs.store_on.first(claim.t, limit, None)
+    store = _store_failure(claim, limit, signs)
     error = signs.nameless_on.first(claim.t, limit, claim.log, "handler_error")
-    found = [Ending(origin, row, True) for origin, row in ((STORE, store), (HANDLER, error)) if row]
+    found = [ending for ending in (store, Ending(HANDLER, error, True) if error else None) if ending]
     # A worker that reports its lost lease was alive at the end of the attempt, whatever befell it afterwards.
     outlived = expired or signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
     until = min(taken + (0 if later else spacing), outlived.t if outlived else NEVER)
@@ -67,16 +68,35 @@ def endings_of(claim: Row, taken: float, spacing: float, one: Quarantine, signs:
         if all(ending.t > death.t for ending in found):
             return [death]
         if not signs.in_rounds and not expired:  # a client rides out the store's errors, so the death may be the cause
-            return [Ending(ending.origin, ending.row, False) for ending in (*found, death)]
+            return _rivals(*found, death) if found[0].sure else _rivals(death, *found)
     if store and error:  # either alone keeps the strike, and in a shared round the error may be another stream's
         first = HANDLER if one.row.kind == "errors" and error.t < store.t else STORE
-        found = sorted((Ending(e.origin, e.row, False) for e in found), key=lambda ending: ending.origin != first)
+        found = sorted(_rivals(*found), key=lambda ending: ending.origin != first)
     if lost := _dropped(claim, taken, reach, signs, used, later, ended=bool(found)):
         for ending in (*found, lost) if found else ():
             ending.sure = False
         return [*found, lost]
     done = _own(claim, reach, "handler_done", signs) or _own(claim, reach, "acked", signs)
     return _expiry(claim, taken, expired, done, found, signs) if expired or done else found
+
+
+def _rivals(*endings: Ending) -> list[Ending]:
+    """Of several ways that an attempt may have ended, none is sure."""
+    return [Ending(ending.origin, ending.row, False) for ending in endings]
+
+
+def _store_failure(claim: Row, until: float, signs: Signs) -> Ending | None:
+    """Sure only if the error is plainly the store's, and the claim's own process or the store itself logged it."""
+
+    def own(presumed: bool) -> Row | None:
+        found = (signs.store_by.first(claim.t, until, claim.log, pid, presumed) for pid in (claim.pid, None))
+        return next(filter(None, found), None)
+
+    if row := own(presumed=False) or signs.store_on.first(claim.t, until, None):
+        return Ending(STORE, row, True)
+    # An outage reaches every process, but a failed round is one process's own.
+    row = own(presumed=True) or (None if signs.in_rounds else signs.store_on.first(claim.t, until, claim.log))
+    return Ending(STORE, row, False) if row else None
 
 
 def _named(claim: Row, taken: float, one: Quarantine, signs: Signs) -> Ending | None:
@@ -161,13 +181,15 @@ def _expiry(
     slow = done is not None and _outlasted(claim, done, expired, taken, signs.lease_s)
     if found:
         # Errors that appear only once a slow handler returns are the blocked worker's own broken connections.
-        if done and slow and found[0].t >= done.t - _ROUND_S:
-            return [Ending(LEASE, done, False), *(Ending(ending.origin, ending.row, False) for ending in found)]
+        # And a doubtful error or two are no outage.
+        if done and slow:
+            stray = not found[0].sure and signs.store.count(claim.t, done.t - _ROUND_S) <= _STRAY_ERRORS
+            if stray or found[0].t >= done.t - _ROUND_S:
+                return _rivals(Ending(LEASE, done, False), *found)
         return found
     end = min(taken, expired.t if expired else taken)
     counted = signs.counted(claim.t, end)
-    # A blocked loop times out a call or two by itself.
-    store_bad = counted is not None and (counted.failures > 2 or (counted.opened and not slow))
+    store_bad = counted is not None and (counted.failures > _STRAY_ERRORS or (counted.opened and not slow))
     # Another worker's dealings with the store in mid-attempt show that the store was answering.
     middle = signs.answered.between(claim.t + (end - claim.t) / 4, (expired.t if expired else end) - 1)
     answered = next((row for row in middle if row.event == "stalled" or row.log != claim.log), None)

@@ -43,8 +43,10 @@ class Signs:
         self.answered = Timeline(named.filter(_event.is_in(["claimed", "stalled"])))
         """Events that take an answer from the store, and so show that it was working."""
         failures = scope["store_failures"]
-        self.store_on = Timeline(failures.filter("costs_strike"), "log")
-        self.store = Timeline(failures.filter("costs_strike"))
+        costly = failures.filter("costs_strike").with_columns(pl.col("presumed").fill_null(False))
+        self.store_on = Timeline(costly, "log", where=~pl.col("presumed"))
+        self.store_by = Timeline(costly, "log", "pid", "presumed")
+        self.store = Timeline(costly)
         self.any_store = Timeline(failures)
         lives = scope["processes"].filter("own", _event.is_in(["start", "stop", "exit"]))
         self.lives_on, self.lives = Timeline(lives, "log"), Timeline(lives)
