@@ -36,6 +36,8 @@ class System:
     unit: str = "stream"
     first_attempt_silent: bool = False
     """Nothing is logged when a stream is first claimed."""
+    starts_once: bool = False
+    """A process logs one start, so a second under the same pid is a new process, and the pid is a wrapper's."""
 
     def actions(self, cause: str, **values: object) -> list[str]:
         """The advice for a cause, filled in."""

@@ -78,6 +78,7 @@ OWN: dict[str, Columns] = {
         "strikes": INT,
         "stated_reason": TEXT,
         "queue": TEXT,
+        "pid": INT,
         "basis": TEXT,
     },
     "store_failures": {

@@ -148,3 +148,33 @@ def test_an_estimated_time_uses_the_lease_that_retries_show(diagnose):
     table = {"retry": 4, "error": no_progress(0)[2], "leased_until": leased_until}
     (finding,) = diagnose([retrying(30, 1), retrying(90, 3)], table=table)
     assert finding.start.timestamp() == T0 + 120
+
+
+@pytest.mark.parametrize("took", [14, 36])
+def test_dropped_acks_outweigh_starts_in_a_shared_log(diagnose, took):
+    drops = [say(t + took, DROPPED, "warn") for t in (0, 10, 20, 30)]
+    log = [*attempts(*[lambda t: start(t + 2)] * 4), *drops, no_progress(40)]
+    assert verdict(diagnose(log)) == ("lease_loss", "likely")
+
+
+def test_a_process_that_comes_and_goes_beside_the_worker_is_no_crash(diagnose):
+    stops = [say(t, "SIGINT", "info") for t in (4, 14, 24, 34)]
+    log = [*attempts(*[lambda t: start(t + 2)] * 4), *stops, no_progress(40)]
+    assert verdict(diagnose(log)) == ("unknown", "undetermined")
+
+
+@pytest.mark.parametrize(
+    ("pids", "origins"),
+    [([40] * 4, {"worker_crash": 4}), ([41, 42, 43, 44], {"unknown": 4})],
+    ids=["a wrapper's pid", "other processes"],
+)
+def test_starts_in_a_journal(tmp_path, pids, origins):
+    log = [(line, 40) for line in (start(-100), *attempts(*[None] * 4), no_progress(40))]
+    log += [(start(10 * number + 2), pid) for number, pid in enumerate(pids)]
+    lines = [
+        f"{datetime.fromtimestamp(T0 + line[0], UTC):%Y-%m-%dT%H:%M:%S%z} web app[{pid}]: {as_json(*line)}\n"
+        for line, pid in sorted(log, key=lambda entry: entry[0][0])
+    ]
+    (tmp_path / "journal.log").write_text("".join(lines), encoding="utf-8")
+    (finding,) = sl.diagnose(tmp_path).findings
+    assert finding.metrics["strikes_by_origin"] == origins

@@ -10,6 +10,7 @@ import streamlens as sl
 T0 = 1_790_000_000
 STALLED = "job stalled more than allowable limit"
 REFUSED = "connect ECONNREFUSED 10.0.0.5:6379"
+HEAP = "FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory"
 
 
 def iso(t):
@@ -237,3 +238,30 @@ def test_only_an_error_that_names_redis_confirms_an_outage(tmp_path, text, confi
 def test_one_doubtful_error_does_not_excuse_a_slow_handler(tmp_path, pid, text):
     blips = [(t, pid, "error", None, text) for t in (11, 26)]
     assert verdict(tmp_path, story("blocked") + blips) == ("lease_loss", "likely")
+
+
+@pytest.mark.parametrize("style", [winston, console])
+def test_handlers_that_return_outlived_the_starts_in_a_shared_log(tmp_path, style):
+    events = without(story("crash"), "start") + [(t, 0, "start", None, "") for t in (0, 13, 28)]
+    for t in (30, 45):
+        events += [(t, 0, "done", "7", 20_000), missing(t + 0.1, 0), missing(t + 0.11, 0)]
+    (finding,) = diagnose(tmp_path, style, sorted(events, key=lambda event: event[0])).findings
+    assert finding.metrics["strikes_by_origin"] == {"lease_loss": 2}
+
+
+def test_a_second_start_under_one_pid_is_another_worker_of_that_process(tmp_path):
+    assert verdict(tmp_path, [(t, 100, *rest) for t, _, *rest in story("crash")])[0] == "unknown"
+
+
+def with_heap_error(style):
+    return lambda *event: HEAP if event[2] == "heap" else style(*event)
+
+
+def heap_story(pid):
+    events = without(story("crash"), "start") + [(t, pid, "heap", None, "") for t in (11, 26)]
+    return [(t, pid, *rest) for t, _, *rest in events]
+
+
+@pytest.mark.parametrize(("pid", "cause"), [(1, "worker_crash"), (100, "unknown")])
+def test_only_a_containers_pid_writes_on_after_its_heap_error(tmp_path, pid, cause):
+    assert verdict(tmp_path, heap_story(pid), with_heap_error(dotted))[0] == cause

@@ -22,6 +22,7 @@ ACT = System(
     "Act",
     "quarantine",
     first_attempt_silent=True,
+    starts_once=True,
     defaults={"lease_s": _DEFAULT_LEASE.total_seconds()},
     advice={
         "store_failure": (

@@ -1,6 +1,7 @@
 """What ended one attempt: the store, the handler, a lost lease or a dead worker."""
 
 from dataclasses import dataclass, field
+from itertools import islice, pairwise
 
 from streamlens.diagnoses.quarantines.records import Quarantine
 from streamlens.diagnoses.quarantines.signs import Signs
@@ -11,6 +12,9 @@ STORE, LEASE, CRASH, HANDLER = "store_failure", "lease_loss", "worker_crash", "h
 _ROUND_S = 0.5  # streams claimed together are logged within this
 _SKEW_S = 2.0  # between two workers' clocks
 _STRAY_ERRORS = 2  # a blocked loop times out a call or two by itself
+
+Reports = dict[tuple[int, str], Row]
+"""What a worker said of a run, by the `id` of the run's claim and the event."""
 
 
 @dataclass
@@ -49,25 +53,42 @@ class Attempt:
         return self.endings[0].origin if self.endings else None
 
 
-def endings_of(claim: Row, taken: float, spacing: float, one: Quarantine, signs: Signs, used: set[int]) -> list[Ending]:
+def patience(spacing: float) -> float:
+    """How long after losing a stream a slow worker may still report that."""
+    return max(6 * spacing, 60)
+
+
+def endings_of(
+    claim: Row, taken: float, spacing: float, one: Quarantine, signs: Signs, used: set[int], reports: Reports
+) -> list[Ending]:
     """For an attempt that was logged. `taken` is when the stream was next claimed; `used` holds signs already spent."""
     if named := _named(claim, taken, one, signs):
         return [named]
     # A worker runs one round at a time, so what follows its next round's claims is that round's.
     later = signs.claims_on.first(claim.t + _ROUND_S, taken, claim.log) if signs.in_rounds else None
-    reach = taken + max(6 * spacing, 60)
-    expired = _own(claim, reach, "lease_expired", signs)
+    reach = taken + patience(spacing)
+    expired, done = (
+        reports.get((id(claim), event)) or _own(claim, reach, event, signs)
+        for event in ("lease_expired", "handler_done")
+    )
+    done = done or _own(claim, reach, "acked", signs)
     limit = min(later.t if later else NEVER, expired.t if expired else NEVER, taken) - 1e-4
     store = _store_failure(claim, limit, signs)
     error = signs.nameless_on.first(claim.t, limit, claim.log, "handler_error")
     found = [ending for ending in (store, Ending(HANDLER, error, True) if error else None) if ending]
     # A worker that reports its lost lease was alive at the end of the attempt, whatever befell it afterwards.
-    outlived = expired or signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
+    outlived = signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
     until = min(taken + (0 if later else spacing), outlived.t if outlived else NEVER)
-    if death := _death(claim, until, bool(found), signs):
+    alive = done if done and done.t < taken else claim
+    if not expired and (death := _death(alive, until, bool(found), signs)):
         if all(ending.t > death.t for ending in found):
-            return [death]
-        if not signs.in_rounds and not expired:  # a client rides out the store's errors, so the death may be the cause
+            if not outlived or outlived.pid != claim.pid:
+                return [death]
+            # The log may be several workers', and the start another's. One late loss is more often a later round's.
+            due = outlived.t <= taken + spacing or signs.nameless_on.count(taken, reach, claim.log, "lease_lost") > 1
+            lost = _dropped(claim, taken, reach, signs, used, later, ended=False) if due else None
+            return _rivals(lost, death) if lost else _rivals(death)
+        if not signs.in_rounds:  # a client rides out the store's errors, so the death may be the cause
             return _rivals(*found, death) if found[0].sure else _rivals(death, *found)
     if store and error:  # either alone keeps the strike, and in a shared round the error may be another stream's
         first = HANDLER if one.row.kind == "errors" and error.t < store.t else STORE
@@ -76,7 +97,6 @@ def endings_of(claim: Row, taken: float, spacing: float, one: Quarantine, signs:
         for ending in (*found, lost) if found else ():
             ending.sure = False
         return [*found, lost]
-    done = _own(claim, reach, "handler_done", signs) or _own(claim, reach, "acked", signs)
     return _expiry(claim, taken, expired, done, found, signs) if expired or done else found
 
 
@@ -134,17 +154,47 @@ def _own(claim: Row, until: float, event: str, signs: Signs) -> Row | None:
     return None if row and again and again.t < row.t - 1 else row
 
 
+def reports_of(runs: list[Row], until: float, one: Quarantine, signs: Signs) -> Reports:
+    """Runs may overlap in a log that several workers share. Where each run has a report, they pair off in order."""
+    paired: Reports = {}
+    for log, pid in {(run.log, run.pid) for run in runs}:
+        own = [run for run in runs if (run.log, run.pid) == (log, pid)]
+        for event in ("lease_expired", "handler_done"):
+            found = islice(signs.of_stream.between(own[0].t, until, one.row.stream, event), 4 * len(runs))
+            said = [row for row in found if (row.log, row.pid) == (log, pid) and one.owns(row)]
+            said = said[:1] + [row for before, row in pairwise(said) if row.t - before.t > 1]  # each may be repeated
+            if len(said) == len(own) and all(map(_after, said, own)):
+                paired |= {(id(run), event): row for run, row in zip(own, said, strict=True)}
+    return paired
+
+
+def _visits(start: Row, until: float, signs: Signs) -> bool:
+    """A process starts and stops cleanly, and the log goes on with no new start: it ran beside the worker."""
+    stop = signs.lives_on.first(start.t + 1e-3, until, start.log)
+    if stop is None or stop.event != "stop":
+        return False
+    again = signs.starts_on.first(stop.t, until + 60, start.log)
+    return signs.by_worker.count(stop.t + _ROUND_S, again.t - 1e-3 if again else until + 60, start.log, start.pid) > 0
+
+
 def _death(claim: Row, until: float, ended: bool, signs: Signs) -> Ending | None:
-    """The worker ended or started anew, and wrote nothing more. `ended` says that the attempt has another sign."""
+    """The worker ended or started anew after this line of its own, and wrote nothing more.
+
+    `ended` says that the attempt has another sign.
+    """
 
     def wrote_after(t: float) -> bool:
         return signs.by_worker.count(t + 1e-3, until + 60, claim.log, claim.pid) > 0
 
+    reused = claim.pid == 1  # as in every container
+    visitor = False
     for row in signs.lives_on.between(claim.t, until, claim.log):
-        if not _after(row, claim):
+        visitor = _visits(row, until, signs) if row.event == "start" else visitor and row.event == "stop"
+        if visitor or not _after(row, claim):
             continue
-        same_process = claim.pid is not None and claim.pid > 1 and row.pid == claim.pid  # containers reuse pid 1
-        another = claim.pid is not None and row.pid != claim.pid
+        # One process may start several workers.
+        same_process = claim.pid is not None and row.pid == claim.pid and not (reused or signs.scope.system.starts_once)
+        another = claim.pid is not None and row.pid != claim.pid and not (reused and row.event == "exit")
         if not (row.event == "start" and same_process) and not (another and wrote_after(row.t)):
             return Ending(CRASH, row, row.event != "stop")
     if ended:
@@ -224,9 +274,14 @@ def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
 
 
 def _restart(start: float, end: float, signs: Signs) -> Row | None:
-    """The latest start or end of a worker whose log was already running."""
+    """The latest start or end of a worker whose log was already running, unless it only joined one that lives on."""
+
+    def joins(row: Row) -> bool:
+        before = signs.starts_on.last(-NEVER, row.t - 1e-3, row.log) if row.event == "start" else None
+        return bool(before and before.pid != row.pid and signs.by_worker.count(row.t, end + 60, row.log, before.pid))
+
     found = signs.lives.between(start, end, backwards=True)
-    return next((row for row in found if signs.span(row.log)[0] < row.t - 1), None)
+    return next((row for row in found if signs.span(row.log)[0] < row.t - 1 and not joins(row)), None)
 
 
 def endings_of_first(
@@ -236,7 +291,7 @@ def endings_of_first(
     t, floor = first_retry.t, max(one.floor, first_retry.t - 1.5 * spacing - _SKEW_S)
     # What precedes the stream's previous retry belongs to an earlier event, which was acknowledged in the end.
     previous = signs.of_stream.last(one.floor, t - _ROUND_S, first_retry.stream, "claimed")
-    since = max(one.floor, previous.t if previous else -NEVER, t - max(6 * spacing, 60))
+    since = max(one.floor, previous.t if previous else -NEVER, t - patience(spacing))
     for event, origin, until in (("handler_error", HANDLER, t + _SKEW_S), ("lease_lost", LEASE, t + 6 * spacing)):
         rows = signs.of_stream.between(since, until, first_retry.stream, event, backwards=True)
         if named := next((row for row in rows if row.attempt == 0), None):

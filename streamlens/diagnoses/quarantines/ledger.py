@@ -13,6 +13,8 @@ from streamlens.diagnoses.quarantines.endings import (
     endings_before,
     endings_of,
     endings_of_first,
+    patience,
+    reports_of,
 )
 from streamlens.diagnoses.quarantines.records import Quarantine
 from streamlens.diagnoses.quarantines.signs import Signs
@@ -36,10 +38,12 @@ def ledger(one: Quarantine, signs: Signs) -> list[Attempt]:
     steps = [(t2 - t1) / (n2 - n1) for (n1, t1), (n2, t2) in pairwise(marks) if n2 > n1]
     spacing = median(steps) if steps else USUAL_SPACING_S
     used: set[int] = set()
+    runs = [attempt.claim for attempt in attempts if attempt.claim]
+    reports = {} if signs.in_rounds else reports_of(runs, end + patience(spacing), one, signs)
     for attempt, following in zip_longest(attempts, attempts[1:]):
         if attempt.claim:
             taken = end + 0.05 if following is None else following.t or min(attempt.claim.t + spacing, end)
-            attempt.endings = endings_of(attempt.claim, taken, spacing, one, signs, used)
+            attempt.endings = endings_of(attempt.claim, taken, spacing, one, signs, used, reports)
     last_error = None if unreported else signs.nameless_on.last(end - 1, end, one.row.log, "handler_error")
     if not unreported and attempts and attempts[-1].origin != HANDLER:
         attempts[-1].endings = [Ending(HANDLER, last_error or one.row, True)]

@@ -39,7 +39,9 @@ class Signs:
         self.nameless = Timeline(nameless, "event")
         self.errors_by_text = Timeline(nameless.filter(_event == "handler_error"), "detail")
         self.named_errors = Timeline(named.filter(_event == "handler_error"), "log")
-        self.by_worker = Timeline(named, "log", "pid")
+        written = (frame.select("ts", "log", "pid") for frame in (deliveries, scope["quarantines"]))
+        self.by_worker = Timeline(pl.concat(written), "log", "pid")
+        """When each process showed that it was alive."""
         self.answered = Timeline(named.filter(_event.is_in(["claimed", "stalled"])))
         """Events that take an answer from the store, and so show that it was working."""
         failures = scope["store_failures"]
@@ -50,6 +52,7 @@ class Signs:
         self.any_store = Timeline(failures)
         lives = scope["processes"].filter("own", _event.is_in(["start", "stop", "exit"]))
         self.lives_on, self.lives = Timeline(lives, "log"), Timeline(lives)
+        self.starts_on = Timeline(lives, "log", where=_event == "start")
         self.in_rounds = scope.system.first_attempt_silent
         """A worker claims many streams at once, runs one round at a time, and logs only retries."""
         self.lease_s = scope.setting("lease_s") if (scope["settings"]["name"] == "lease_s").any() else None
