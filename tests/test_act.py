@@ -178,3 +178,23 @@ def test_starts_in_a_journal(tmp_path, pids, origins):
     (tmp_path / "journal.log").write_text("".join(lines), encoding="utf-8")
     (finding,) = sl.diagnose(tmp_path).findings
     assert finding.metrics["strikes_by_origin"] == origins
+
+
+def query(*frames):
+    message = 'Store operation "query" failed'
+    stack = [f"ERR_STORE: {message}", "PostgresStore.query (file:///app/node_modules/act-pg/index.js:1:1)", *frames]
+    return lambda t: say(t, message, stack="\n    at ".join(stack) + f"\n{DRAIN}")
+
+
+@pytest.mark.parametrize(
+    "frame", ["async load (file:///app/node_modules/act/index.js:2:2)", "async send (file:///app/mail.ts:3:3)"]
+)
+def test_a_handler_that_queries_the_store_earns_its_strikes(diagnose, request, frame):
+    confidence = "confirmed" if "as_json" in request.node.name else "likely"  # a text log's other frames are not read
+    assert verdict(diagnose([*attempts(*[query(frame)] * 4), spent(30.21)])) == ("handler_error", confidence)
+
+
+def test_the_drains_own_query_still_cuts_retries_short(diagnose):
+    fetch = query("async fetch (file:///app/node_modules/act/index.js:2:2)", "async Promise.all (index 0)")
+    log = [*attempts(fetch, fetch, fetch, throws), spent(30.21)]
+    assert verdict(diagnose(log)) == ("handler_error_early", "confirmed")

@@ -53,6 +53,8 @@ ACT = System(
 
 _RECORD = r"^(?:\d\d:\d\d:\d\d\.\d+ +)?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL) +"
 _FRAME = r"at (?:async )?(?:\w+\.)*_?(?:Sqlite|Postgres)Store\.(\w+)"
+_DRAIN = "run_drain_cycle|DrainController"
+_LOAD = r"at (?:async )?(?:\w+\.)?load "
 _ENTRY = r"[^\s,]+(?: \[#[^\]]*\])? (?:✓ @-?\d+ )?[✓⚠✗⊘] @-?\d+(?:/\d+)?(?: \(Blocking)?"
 _KINDS = {
     "start": r"^\[act\] \+ store:",
@@ -89,15 +91,19 @@ def _errors(records: pl.DataFrame) -> pl.DataFrame:
     stack = pl.col("stack")
     error = pl.coalesce(grab(stack, r"(?:^| )(?:\w*(?:Error|Exception)|ERR_\w+): ([^\n]*)"), SAID)
     operation = grab(stack, r'Store operation "(\w+)" failed', _FRAME)
-    in_round = has(stack, "run_drain_cycle|DrainController")
+    in_round = has(stack, _DRAIN)
+    # A handler's call has a load, or code outside the packages, above the drain's frames. A bundle has no packages.
+    above = stack.str.replace(rf"(?s)[^\n]*(?:{_DRAIN}).*", "")
+    own_code = has(above, "node_modules") & has(above.str.replace_all(".*node_modules.*", ""), r"\n.*\.[cm]?[jt]s:\d")
+    in_handler = in_round & ((operation == "commit") | ((operation == "query") & (own_code | has(above, _LOAD))))
     return records.filter(pl.col("level").is_in(["error", "fatal"]), pl.col("kind").is_null()).with_columns(
         error=error,
         detail=error,
         operation=operation,
         # Every stream of a round that dies after its claim keeps its strike.
-        costs_strike=operation.is_in(["block", "ack"]) | ((operation == "query") & in_round),
+        costs_strike=operation.is_in(["block", "ack"]) | ((operation == "query") & in_round & ~in_handler),
         # Act logs a handler's error under its own message. An application puts words of its own there.
-        from_handler=(operation.is_null() | ((operation == "commit") & in_round)) & SAID.str.starts_with(error),
+        from_handler=(operation.is_null() | in_handler) & SAID.str.starts_with(error),
     )
 
 

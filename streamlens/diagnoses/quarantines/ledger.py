@@ -45,11 +45,14 @@ def ledger(one: Quarantine, signs: Signs) -> list[Attempt]:
             taken = end + 0.05 if following is None else following.t or min(attempt.claim.t + spacing, end)
             attempt.endings = endings_of(attempt.claim, taken, spacing, one, signs, used, reports)
     last_error = None if unreported else signs.nameless_on.last(end - 1, end, one.row.log, "handler_error")
+    last = attempts[-1].ending if attempts else None
     if not unreported and attempts and attempts[-1].origin != HANDLER:
         attempts[-1].endings = [Ending(HANDLER, last_error or one.row, True)]
     if signs.in_rounds and len(attempts) > 1 and attempts[1].claim:
         error = last_error.detail if last_error else None
         attempts[0].endings = endings_of_first(attempts[1].claim, spacing, error, one, signs, used)
+    if signs.in_rounds and not unreported and not last_error and last and last.origin == STORE and last.t <= end:
+        _thrown_by_handler(attempts, last)
     if unreported and not signs.in_rounds:
         attempts = _stalled(attempts, one, end, signs)
     if unreported and not claims and not any(attempt.ending for attempt in attempts):
@@ -133,6 +136,14 @@ def _padded(attempts: list[Attempt], strikes: int | None) -> list[Attempt]:
     for number, attempt in enumerate(padded):
         attempt.number = number
     return padded
+
+
+def _thrown_by_handler(attempts: list[Attempt], last: Ending) -> None:
+    """The last attempt's only error is the store's, yet the handler threw. So its like may be the handler's too."""
+    for attempt in attempts:
+        row = attempt.ending.row if attempt.ending and attempt.origin == STORE else None
+        if row and last.row and (row.operation, row.error) == (last.row.operation, last.row.error):
+            attempt.endings = [Ending(HANDLER, row, False), Ending(STORE, row, False)]
 
 
 def _by_rhythm(attempts: list[Attempt], end: float, signs: Signs) -> None:
