@@ -265,3 +265,18 @@ def heap_story(pid):
 @pytest.mark.parametrize(("pid", "cause"), [(1, "worker_crash"), (100, "unknown")])
 def test_only_a_containers_pid_writes_on_after_its_heap_error(tmp_path, pid, cause):
     assert verdict(tmp_path, heap_story(pid), with_heap_error(dotted))[0] == cause
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        (HEAP, ("worker_crash", "likely")),
+        ("", ("unknown", "undetermined")),
+        (f"{HEAP}\nError: {REFUSED}", ("unknown", "undetermined")),
+    ],
+)
+def test_an_excerpt_with_a_heap_error_before_every_stall(tmp_path, second, expected):
+    text = f"{HEAP}\nJob 91 stalled\n{second}\nJob 91 stalled\nJob 91 failed: {STALLED}"
+    (finding,) = diagnose(tmp_path, paste_txt=text).findings
+    assert (finding.cause, finding.confidence) == expected
+    assert not any(item.time for item in finding.evidence)

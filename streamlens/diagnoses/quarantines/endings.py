@@ -273,6 +273,17 @@ def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
     return [Ending(CRASH, restart, False)] if restart and not store else []
 
 
+def deaths_in_order(one: Quarantine, most: int, signs: Signs) -> list[Ending]:
+    """For an excerpt with no stamps: the death before each stall, if each of several has one and nothing else shows."""
+    lines, file, stream = signs.unstamped, one.row.file, one.row.stream
+    if lines.count(0, NEVER, file, stream, "lease_expired") or lines.count(0, NEVER, file, None, "store_failed"):
+        return []
+    stalls = [row.t for row in islice(lines.between(0, one.row.line or 0, file, stream, "stalled"), most)]
+    deaths = [lines.last(since, stall, file, None, "exit") for since, stall in pairwise([0, *stalls])]
+    found = [Ending(CRASH, Row(**vars(row) | {"ts": None, "t": None}), False) for row in deaths if row]
+    return found if len(found) == len(stalls) > 1 else []
+
+
 def _restart(start: float, end: float, signs: Signs) -> Row | None:
     """The latest start or end of a worker whose log was already running, unless it only joined one that lives on."""
 

@@ -10,6 +10,7 @@ from streamlens.diagnoses.quarantines.endings import (
     STORE,
     Attempt,
     Ending,
+    deaths_in_order,
     endings_before,
     endings_of,
     endings_of_first,
@@ -27,6 +28,8 @@ _FETCHED_TO_FAIL_S = 2.0  # allows for stamps in whole seconds
 
 def ledger(one: Quarantine, signs: Signs) -> list[Attempt]:
     """The attempts that earned the strikes, first to last."""
+    if one.t is None and one.row.kind == "no_progress" and (deaths := deaths_in_order(one, _MOST_STRIKES, signs)):
+        return _padded([Attempt(0, None, endings=[death]) for death in deaths], one.strikes)
     if one.t is None or one.row.basis == "estimated":
         return [Attempt(number, None) for number in range(min(one.strikes or 0, _MOST_STRIKES))]
     end, unreported = one.t, one.row.kind == "no_progress"

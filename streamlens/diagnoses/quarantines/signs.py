@@ -64,6 +64,14 @@ class Signs:
         return Timeline(named.unique(["log", "pid"], keep="first", maintain_order=True), "log")
 
     @cached_property
+    def unstamped(self) -> Timeline:
+        """Rows with no time, by file, stream and event. The number of its line stands for each one's time."""
+        failures = self.scope["store_failures"].with_columns(event=pl.lit("store_failed"))
+        tables = (self.deliveries, self.scope["processes"], failures)
+        found = pl.concat((table.filter(pl.col("ts").is_null()) for table in tables), how="diagonal")
+        return Timeline(found.with_columns(ts=pl.from_epoch("line")), "file", "stream", "event")
+
+    @cached_property
     def _spans(self) -> dict[str, tuple[float, float]]:
         logs = self.scope.sources.drop_nulls("start").group_by("log").agg(pl.col("start").min(), pl.col("end").max())
         return {log: (start.timestamp(), end.timestamp()) for log, start, end in logs.iter_rows()}
