@@ -94,7 +94,7 @@ _FINAL = (
 _REDIS = rf"{_REFUSALS}|(?i:redis|valkey)|E[A-Z_]+ \S+:[12]?63[78]\d\b"
 _OTHER_PORT = r"E[A-Z]+ \S+:(?:80|443|5432|3306|27017|25|587|8080|8443|9200)\b"
 _OTHER_PEER = (
-    r"(?i)\b(?:https?|request|fetch|axios|webhook|api|upstream|s3|smtp|grpc|amqp|kafka|db|database|pg|postgres|mysql"
+    r"(?i)\b(?:https?|request|fetch|axios|webhook|upstream|s3|smtp|grpc|amqp|kafka|db|database|pg|postgres|mysql"
     r"|mongo|prisma)(?:error|db|ql|js)?\b"
 )
 _TROUBLE = (
