@@ -198,3 +198,8 @@ def test_the_drains_own_query_still_cuts_retries_short(diagnose):
     fetch = query("async fetch (file:///app/node_modules/act/index.js:2:2)", "async Promise.all (index 0)")
     log = [*attempts(fetch, fetch, fetch, throws), spent(30.21)]
     assert verdict(diagnose(log)) == ("handler_error_early", "confirmed")
+
+
+def test_a_round_that_fails_after_a_start_leaves_the_death_in_doubt(diagnose):
+    log = [*attempts(*[lambda t: start(t + 2)] * 4), *map(busy, (7, 17, 27, 37)), no_progress(40)]
+    assert verdict(diagnose(log))[1] == "likely"

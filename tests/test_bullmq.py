@@ -280,3 +280,8 @@ def test_an_excerpt_with_a_heap_error_before_every_stall(tmp_path, second, expec
     (finding,) = diagnose(tmp_path, paste_txt=text).findings
     assert (finding.cause, finding.confidence) == expected
     assert not any(item.time for item in finding.evidence)
+
+
+def test_a_heap_error_follows_its_claim_in_a_long_log(tmp_path):
+    routine = [(step / 10, 1, "active", str(step + 10_000), "") for step in (*range(-9000, 0), *range(600, 9000))]
+    assert verdict(tmp_path, heap_story(1) + routine, with_heap_error(dotted)) == ("worker_crash", "confirmed")

@@ -82,9 +82,10 @@ def endings_of(
     alive = done if done and done.t < taken else claim
     if not expired and (death := _death(alive, until, bool(found), signs)):
         if all(ending.t > death.t for ending in found):
+            # The log may be several workers', and the start another's.
             if not outlived or outlived.pid != claim.pid:
-                return [death]
-            # The log may be several workers', and the start another's. One late loss is more often a later round's.
+                return _rivals(death, store) if store and signs.in_rounds else [death]
+            # One late loss is more often a later round's.
             due = outlived.t <= taken + spacing or signs.nameless_on.count(taken, reach, claim.log, "lease_lost") > 1
             lost = _dropped(claim, taken, reach, signs, used, later, ended=False) if due else None
             return _rivals(lost, death) if lost else _rivals(death)

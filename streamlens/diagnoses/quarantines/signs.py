@@ -1,5 +1,6 @@
 """The traces that an attempt's end leaves, indexed by worker and by time."""
 
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,6 +20,16 @@ class Count(NamedTuple):
     failures: float
     opened: bool
     sample: Row
+
+
+def _exits_redated(lives: pl.DataFrame, deliveries: pl.DataFrame) -> pl.DataFrame:
+    """A runtime's last words have no pid or stamp, and were dated before the routine lines above them were read."""
+    bare = (_event == "exit") & pl.col("pid").is_null()
+    if lives.filter(bare).is_empty():
+        return lives
+    above = deliveries.select("file", "line", above=pl.col("ts") + timedelta(microseconds=1)).sort("line")
+    lives = lives.sort("line").join_asof(above, on="line", by="file", check_sortedness=False)
+    return lives.with_columns(ts=pl.when(bare).then(pl.max_horizontal("ts", "above")).otherwise("ts")).drop("above")
 
 
 class Signs:
@@ -51,6 +62,7 @@ class Signs:
         self.store = Timeline(costly)
         self.any_store = Timeline(failures)
         lives = scope["processes"].filter("own", _event.is_in(["start", "stop", "exit"]))
+        lives = _exits_redated(lives, deliveries)
         self.lives_on, self.lives = Timeline(lives, "log"), Timeline(lives)
         self.starts_on = Timeline(lives, "log", where=_event == "start")
         self.in_rounds = scope.system.first_attempt_silent
