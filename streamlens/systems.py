@@ -43,6 +43,8 @@ class System:
     unit: str = "stream"
     first_attempt_silent: bool = False
     """Nothing is logged when a stream is first claimed."""
+    starts_once: bool = False
+    """A process logs one start, so a second under the same pid is a new process, and the pid is a wrapper's."""
 
     def is_runtime(self, command: str) -> bool:
         """Whether a command's program is one that may be running this system."""

@@ -88,9 +88,17 @@ OWN: dict[str, Columns] = {
         "strikes": INT,
         "stated_reason": TEXT,
         "queue": TEXT,
+        "pid": INT,
         "basis": TEXT,
     },
-    "store_failures": {"ts": TIME, "operation": TEXT, "costs_strike": FLAG, "pid": INT, "error": TEXT},
+    "store_failures": {
+        "ts": TIME,
+        "operation": TEXT,
+        "costs_strike": FLAG,
+        "presumed": FLAG,
+        "pid": INT,
+        "error": TEXT,
+    },
     "breaker": {
         "ts": TIME,
         "failures_total": FLOAT,

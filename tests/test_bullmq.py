@@ -10,6 +10,7 @@ import streamlens as sl
 T0 = 1_790_000_000
 STALLED = "job stalled more than allowable limit"
 REFUSED = "connect ECONNREFUSED 10.0.0.5:6379"
+HEAP = "FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory"
 
 
 def iso(t):
@@ -151,7 +152,7 @@ def test_noise_does_not_excuse_a_blocked_loop(tmp_path, noise):
 def test_a_crash_after_a_store_error_is_not_confirmed(tmp_path):
     blips = [(10.5, 100, "error", None, "read ECONNRESET"), (25.5, 110, "error", None, "read ECONNRESET")]
     (finding,) = diagnose(tmp_path, dotted, sorted(story("crash") + blips, key=lambda event: event[0])).findings
-    assert finding.confidence == "likely"
+    assert (finding.cause, finding.confidence) == ("worker_crash", "likely")
 
 
 def test_completed_may_be_said_before_the_store_agrees(tmp_path):
@@ -207,3 +208,80 @@ def test_one_stall_is_survived(tmp_path, style):
 def test_an_excerpt_with_no_stamps_names_no_cause(tmp_path, text, subject):
     (finding,) = diagnose(tmp_path, paste_txt=text).findings
     assert (finding.subject, finding.cause, finding.start) == (subject, "unknown", None)
+
+
+def verdict(folder, events, style=dotted):
+    (finding,) = diagnose(folder, style, sorted(events, key=lambda event: event[0])).findings
+    return finding.cause, finding.confidence
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("blocked", "lease_loss"), ("crash", "worker_crash")])
+@pytest.mark.parametrize(
+    ("pid", "text"), [(None, "mysql: read ECONNRESET"), (None, "POST https://a.example: EPIPE"), (7, "read ECONNRESET")]
+)
+def test_a_socket_error_of_another_peer_or_process_changes_nothing(tmp_path, fault, cause, pid, text):
+    noise = [(t, pid, "error", None, text) for t in (10.5, 11, 12, 25.5, 26, 27)]
+    assert verdict(tmp_path, story(fault) + noise) == verdict(tmp_path, story(fault))
+    assert verdict(tmp_path, story(fault))[0] == cause
+
+
+@pytest.mark.parametrize(
+    ("text", "confidence"),
+    [("connect ETIMEDOUT", "likely"), ("[ioredis] connect ETIMEDOUT", "confirmed"), (REFUSED, "confirmed")],
+)
+def test_only_an_error_that_names_redis_confirms_an_outage(tmp_path, text, confidence):
+    events = [(*event[:4], text) if event[4] == REFUSED else event for event in story("outage")]
+    assert verdict(tmp_path, events) == ("store_failure", confidence)
+
+
+@pytest.mark.parametrize(("pid", "text"), [(100, "read ECONNRESET"), (7, REFUSED)])
+def test_one_doubtful_error_does_not_excuse_a_slow_handler(tmp_path, pid, text):
+    blips = [(t, pid, "error", None, text) for t in (11, 26)]
+    assert verdict(tmp_path, story("blocked") + blips) == ("lease_loss", "likely")
+
+
+@pytest.mark.parametrize("style", [winston, console])
+def test_handlers_that_return_outlived_the_starts_in_a_shared_log(tmp_path, style):
+    events = without(story("crash"), "start") + [(t, 0, "start", None, "") for t in (0, 13, 28)]
+    for t in (30, 45):
+        events += [(t, 0, "done", "7", 20_000), missing(t + 0.1, 0), missing(t + 0.11, 0)]
+    (finding,) = diagnose(tmp_path, style, sorted(events, key=lambda event: event[0])).findings
+    assert finding.metrics["strikes_by_origin"] == {"lease_loss": 2}
+
+
+def test_a_second_start_under_one_pid_is_another_worker_of_that_process(tmp_path):
+    assert verdict(tmp_path, [(t, 100, *rest) for t, _, *rest in story("crash")])[0] == "unknown"
+
+
+def with_heap_error(style):
+    return lambda *event: HEAP if event[2] == "heap" else style(*event)
+
+
+def heap_story(pid):
+    events = without(story("crash"), "start") + [(t, pid, "heap", None, "") for t in (11, 26)]
+    return [(t, pid, *rest) for t, _, *rest in events]
+
+
+@pytest.mark.parametrize(("pid", "cause"), [(1, "worker_crash"), (100, "unknown")])
+def test_only_a_containers_pid_writes_on_after_its_heap_error(tmp_path, pid, cause):
+    assert verdict(tmp_path, heap_story(pid), with_heap_error(dotted))[0] == cause
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        (HEAP, ("worker_crash", "likely")),
+        ("", ("unknown", "undetermined")),
+        (f"{HEAP}\nError: {REFUSED}", ("unknown", "undetermined")),
+    ],
+)
+def test_an_excerpt_with_a_heap_error_before_every_stall(tmp_path, second, expected):
+    text = f"{HEAP}\nJob 91 stalled\n{second}\nJob 91 stalled\nJob 91 failed: {STALLED}"
+    (finding,) = diagnose(tmp_path, paste_txt=text).findings
+    assert (finding.cause, finding.confidence) == expected
+    assert not any(item.time for item in finding.evidence)
+
+
+def test_a_heap_error_follows_its_claim_in_a_long_log(tmp_path):
+    routine = [(step / 10, 1, "active", str(step + 10_000), "") for step in (*range(-9000, 0), *range(600, 9000))]
+    assert verdict(tmp_path, heap_story(1) + routine, with_heap_error(dotted)) == ("worker_crash", "confirmed")

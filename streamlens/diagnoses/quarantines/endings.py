@@ -1,6 +1,7 @@
 """What ended one attempt: the store, the handler, a lost lease or a dead worker."""
 
 from dataclasses import dataclass, field
+from itertools import islice, pairwise
 
 from streamlens.diagnoses.quarantines.records import Quarantine
 from streamlens.diagnoses.quarantines.signs import Signs
@@ -10,6 +11,10 @@ STORE, LEASE, CRASH, HANDLER = "store_failure", "lease_loss", "worker_crash", "h
 
 _ROUND_S = 0.5  # streams claimed together are logged within this
 _SKEW_S = 2.0  # between two workers' clocks
+_STRAY_ERRORS = 2  # a blocked loop times out a call or two by itself
+
+Reports = dict[tuple[int, str], Row]
+"""What a worker said of a run, by the `id` of the run's claim and the event."""
 
 
 @dataclass
@@ -48,35 +53,71 @@ class Attempt:
         return self.endings[0].origin if self.endings else None
 
 
-def endings_of(claim: Row, taken: float, spacing: float, one: Quarantine, signs: Signs, used: set[int]) -> list[Ending]:
+def patience(spacing: float) -> float:
+    """How long after losing a stream a slow worker may still report that."""
+    return max(6 * spacing, 60)
+
+
+def endings_of(
+    claim: Row, taken: float, spacing: float, one: Quarantine, signs: Signs, used: set[int], reports: Reports
+) -> list[Ending]:
     """For an attempt that was logged. `taken` is when the stream was next claimed; `used` holds signs already spent."""
     if named := _named(claim, taken, one, signs):
         return [named]
     # A worker runs one round at a time, so what follows its next round's claims is that round's.
     later = signs.claims_on.first(claim.t + _ROUND_S, taken, claim.log) if signs.in_rounds else None
-    reach = taken + max(6 * spacing, 60)
-    expired = _own(claim, reach, "lease_expired", signs)
+    reach = taken + patience(spacing)
+    expired, done = (
+        reports.get((id(claim), event)) or _own(claim, reach, event, signs)
+        for event in ("lease_expired", "handler_done")
+    )
+    done = done or _own(claim, reach, "acked", signs)
     limit = min(later.t if later else NEVER, expired.t if expired else NEVER, taken) - 1e-4
-    store = signs.store_on.first(claim.t, limit, claim.log) or signs.store_on.first(claim.t, limit, None)
+    store = _store_failure(claim, limit, signs)
     error = signs.nameless_on.first(claim.t, limit, claim.log, "handler_error")
-    found = [Ending(origin, row, True) for origin, row in ((STORE, store), (HANDLER, error)) if row]
+    found = [ending for ending in (store, Ending(HANDLER, error, True) if error else None) if ending]
     # A worker that reports its lost lease was alive at the end of the attempt, whatever befell it afterwards.
-    outlived = expired or signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
+    outlived = signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
     until = min(taken + (0 if later else spacing), outlived.t if outlived else NEVER)
-    if death := _death(claim, until, bool(found), signs):
+    alive = done if done and done.t < taken else claim
+    if not expired and (death := _death(alive, until, bool(found), signs)):
         if all(ending.t > death.t for ending in found):
-            return [death]
-        if not signs.in_rounds and not expired:  # a client rides out the store's errors, so the death may be the cause
-            return [Ending(ending.origin, ending.row, False) for ending in (*found, death)]
+            # The log may be several workers', and the start another's.
+            if not outlived or outlived.pid != claim.pid:
+                return _rivals(death, store) if store and signs.in_rounds else [death]
+            # One late loss is more often a later round's.
+            due = outlived.t <= taken + spacing or signs.nameless_on.count(taken, reach, claim.log, "lease_lost") > 1
+            lost = _dropped(claim, taken, reach, signs, used, later, ended=False) if due else None
+            return _rivals(lost, death) if lost else _rivals(death)
+        if not signs.in_rounds:  # a client rides out the store's errors, so the death may be the cause
+            return _rivals(*found, death) if found[0].sure else _rivals(death, *found)
     if store and error:  # either alone keeps the strike, and in a shared round the error may be another stream's
         first = HANDLER if one.row.kind == "errors" and error.t < store.t else STORE
-        found = sorted((Ending(e.origin, e.row, False) for e in found), key=lambda ending: ending.origin != first)
+        found = sorted(_rivals(*found), key=lambda ending: ending.origin != first)
     if lost := _dropped(claim, taken, reach, signs, used, later, ended=bool(found)):
         for ending in (*found, lost) if found else ():
             ending.sure = False
         return [*found, lost]
-    done = _own(claim, reach, "handler_done", signs) or _own(claim, reach, "acked", signs)
     return _expiry(claim, taken, expired, done, found, signs) if expired or done else found
+
+
+def _rivals(*endings: Ending) -> list[Ending]:
+    """Of several ways that an attempt may have ended, none is sure."""
+    return [Ending(ending.origin, ending.row, False) for ending in endings]
+
+
+def _store_failure(claim: Row, until: float, signs: Signs) -> Ending | None:
+    """Sure only if the error is plainly the store's, and the claim's own process or the store itself logged it."""
+
+    def own(presumed: bool) -> Row | None:
+        found = (signs.store_by.first(claim.t, until, claim.log, pid, presumed) for pid in (claim.pid, None))
+        return next(filter(None, found), None)
+
+    if row := own(presumed=False) or signs.store_on.first(claim.t, until, None):
+        return Ending(STORE, row, True)
+    # An outage reaches every process, but a failed round is one process's own.
+    row = own(presumed=True) or (None if signs.in_rounds else signs.store_on.first(claim.t, until, claim.log))
+    return Ending(STORE, row, False) if row else None
 
 
 def _named(claim: Row, taken: float, one: Quarantine, signs: Signs) -> Ending | None:
@@ -114,17 +155,47 @@ def _own(claim: Row, until: float, event: str, signs: Signs) -> Row | None:
     return None if row and again and again.t < row.t - 1 else row
 
 
+def reports_of(runs: list[Row], until: float, one: Quarantine, signs: Signs) -> Reports:
+    """Runs may overlap in a log that several workers share. Where each run has a report, they pair off in order."""
+    paired: Reports = {}
+    for log, pid in {(run.log, run.pid) for run in runs}:
+        own = [run for run in runs if (run.log, run.pid) == (log, pid)]
+        for event in ("lease_expired", "handler_done"):
+            found = islice(signs.of_stream.between(own[0].t, until, one.row.stream, event), 4 * len(runs))
+            said = [row for row in found if (row.log, row.pid) == (log, pid) and one.owns(row)]
+            said = said[:1] + [row for before, row in pairwise(said) if row.t - before.t > 1]  # each may be repeated
+            if len(said) == len(own) and all(map(_after, said, own)):
+                paired |= {(id(run), event): row for run, row in zip(own, said, strict=True)}
+    return paired
+
+
+def _visits(start: Row, until: float, signs: Signs) -> bool:
+    """A process starts and stops cleanly, and the log goes on with no new start: it ran beside the worker."""
+    stop = signs.lives_on.first(start.t + 1e-3, until, start.log)
+    if stop is None or stop.event != "stop":
+        return False
+    again = signs.starts_on.first(stop.t, until + 60, start.log)
+    return signs.by_worker.count(stop.t + _ROUND_S, again.t - 1e-3 if again else until + 60, start.log, start.pid) > 0
+
+
 def _death(claim: Row, until: float, ended: bool, signs: Signs) -> Ending | None:
-    """The worker ended or started anew, and wrote nothing more. `ended` says that the attempt has another sign."""
+    """The worker ended or started anew after this line of its own, and wrote nothing more.
+
+    `ended` says that the attempt has another sign.
+    """
 
     def wrote_after(t: float) -> bool:
         return signs.by_worker.count(t + 1e-3, until + 60, claim.log, claim.pid) > 0
 
+    reused = claim.pid == 1  # as in every container
+    visitor = False
     for row in signs.lives_on.between(claim.t, until, claim.log):
-        if not _after(row, claim):
+        visitor = _visits(row, until, signs) if row.event == "start" else visitor and row.event == "stop"
+        if visitor or not _after(row, claim):
             continue
-        same_process = claim.pid is not None and claim.pid > 1 and row.pid == claim.pid  # containers reuse pid 1
-        another = claim.pid is not None and row.pid != claim.pid
+        # One process may start several workers.
+        same_process = claim.pid is not None and row.pid == claim.pid and not (reused or signs.scope.system.starts_once)
+        another = claim.pid is not None and row.pid != claim.pid and not (reused and row.event == "exit")
         if not (row.event == "start" and same_process) and not (another and wrote_after(row.t)):
             return Ending(CRASH, row, row.event != "stop")
     if ended:
@@ -161,13 +232,15 @@ def _expiry(
     slow = done is not None and _outlasted(claim, done, expired, taken, signs.lease_s)
     if found:
         # Errors that appear only once a slow handler returns are the blocked worker's own broken connections.
-        if done and slow and found[0].t >= done.t - _ROUND_S:
-            return [Ending(LEASE, done, False), *(Ending(ending.origin, ending.row, False) for ending in found)]
+        # And a doubtful error or two are no outage.
+        if done and slow:
+            stray = not found[0].sure and signs.store.count(claim.t, done.t - _ROUND_S) <= _STRAY_ERRORS
+            if stray or found[0].t >= done.t - _ROUND_S:
+                return _rivals(Ending(LEASE, done, False), *found)
         return found
     end = min(taken, expired.t if expired else taken)
     counted = signs.counted(claim.t, end)
-    # A blocked loop times out a call or two by itself.
-    store_bad = counted is not None and (counted.failures > 2 or (counted.opened and not slow))
+    store_bad = counted is not None and (counted.failures > _STRAY_ERRORS or (counted.opened and not slow))
     # Another worker's dealings with the store in mid-attempt show that the store was answering.
     middle = signs.answered.between(claim.t + (end - claim.t) / 4, (expired.t if expired else end) - 1)
     answered = next((row for row in middle if row.event == "stalled" or row.log != claim.log), None)
@@ -201,10 +274,26 @@ def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
     return [Ending(CRASH, restart, False)] if restart and not store else []
 
 
+def deaths_in_order(one: Quarantine, most: int, signs: Signs) -> list[Ending]:
+    """For an excerpt with no stamps: the death before each stall, if each of several has one and nothing else shows."""
+    lines, file, stream = signs.unstamped, one.row.file, one.row.stream
+    if lines.count(0, NEVER, file, stream, "lease_expired") or lines.count(0, NEVER, file, None, "store_failed"):
+        return []
+    stalls = [row.t for row in islice(lines.between(0, one.row.line or 0, file, stream, "stalled"), most)]
+    deaths = [lines.last(since, stall, file, None, "exit") for since, stall in pairwise([0, *stalls])]
+    found = [Ending(CRASH, Row(**vars(row) | {"ts": None, "t": None}), False) for row in deaths if row]
+    return found if len(found) == len(stalls) > 1 else []
+
+
 def _restart(start: float, end: float, signs: Signs) -> Row | None:
-    """The latest start or end of a worker whose log was already running."""
+    """The latest start or end of a worker whose log was already running, unless it only joined one that lives on."""
+
+    def joins(row: Row) -> bool:
+        before = signs.starts_on.last(-NEVER, row.t - 1e-3, row.log) if row.event == "start" else None
+        return bool(before and before.pid != row.pid and signs.by_worker.count(row.t, end + 60, row.log, before.pid))
+
     found = signs.lives.between(start, end, backwards=True)
-    return next((row for row in found if signs.span(row.log)[0] < row.t - 1), None)
+    return next((row for row in found if signs.span(row.log)[0] < row.t - 1 and not joins(row)), None)
 
 
 def endings_of_first(
@@ -214,7 +303,7 @@ def endings_of_first(
     t, floor = first_retry.t, max(one.floor, first_retry.t - 1.5 * spacing - _SKEW_S)
     # What precedes the stream's previous retry belongs to an earlier event, which was acknowledged in the end.
     previous = signs.of_stream.last(one.floor, t - _ROUND_S, first_retry.stream, "claimed")
-    since = max(one.floor, previous.t if previous else -NEVER, t - max(6 * spacing, 60))
+    since = max(one.floor, previous.t if previous else -NEVER, t - patience(spacing))
     for event, origin, until in (("handler_error", HANDLER, t + _SKEW_S), ("lease_lost", LEASE, t + 6 * spacing)):
         rows = signs.of_stream.between(since, until, first_retry.stream, event, backwards=True)
         if named := next((row for row in rows if row.attempt == 0), None):

@@ -1,5 +1,6 @@
 """The traces that an attempt's end leaves, indexed by worker and by time."""
 
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,6 +22,16 @@ class Count(NamedTuple):
     sample: Row
 
 
+def _exits_redated(lives: pl.DataFrame, deliveries: pl.DataFrame) -> pl.DataFrame:
+    """A runtime's last words have no pid or stamp, and were dated before the routine lines above them were read."""
+    bare = (_event == "exit") & pl.col("pid").is_null()
+    if lives.filter(bare).is_empty():
+        return lives
+    above = deliveries.select("file", "line", above=pl.col("ts") + timedelta(microseconds=1)).sort("line")
+    lives = lives.sort("line").join_asof(above, on="line", by="file", check_sortedness=False)
+    return lives.with_columns(ts=pl.when(bare).then(pl.max_horizontal("ts", "above")).otherwise("ts")).drop("above")
+
+
 class Signs:
     """One scope's deliveries, store failures, restarts and breaker samples."""
 
@@ -39,15 +50,21 @@ class Signs:
         self.nameless = Timeline(nameless, "event")
         self.errors_by_text = Timeline(nameless.filter(_event == "handler_error"), "detail")
         self.named_errors = Timeline(named.filter(_event == "handler_error"), "log")
-        self.by_worker = Timeline(named, "log", "pid")
+        written = (frame.select("ts", "log", "pid") for frame in (deliveries, scope["quarantines"]))
+        self.by_worker = Timeline(pl.concat(written), "log", "pid")
+        """When each process showed that it was alive."""
         self.answered = Timeline(named.filter(_event.is_in(["claimed", "stalled"])))
         """Events that take an answer from the store, and so show that it was working."""
         failures = scope["store_failures"]
-        self.store_on = Timeline(failures.filter("costs_strike"), "log")
-        self.store = Timeline(failures.filter("costs_strike"))
+        costly = failures.filter("costs_strike").with_columns(pl.col("presumed").fill_null(False))
+        self.store_on = Timeline(costly, "log", where=~pl.col("presumed"))
+        self.store_by = Timeline(costly, "log", "pid", "presumed")
+        self.store = Timeline(costly)
         self.any_store = Timeline(failures)
         lives = scope["processes"].filter("own", _event.is_in(["start", "stop", "exit"]))
+        lives = _exits_redated(lives, deliveries)
         self.lives_on, self.lives = Timeline(lives, "log"), Timeline(lives)
+        self.starts_on = Timeline(lives, "log", where=_event == "start")
         self.in_rounds = scope.system.first_attempt_silent
         """A worker claims many streams at once, runs one round at a time, and logs only retries."""
         self.lease_s = scope.setting("lease_s") if (scope["settings"]["name"] == "lease_s").any() else None
@@ -57,6 +74,14 @@ class Signs:
         """The first delivery of each pid, by log."""
         named = self.deliveries.drop_nulls(["stream", "pid"]).sort("ts", maintain_order=True)
         return Timeline(named.unique(["log", "pid"], keep="first", maintain_order=True), "log")
+
+    @cached_property
+    def unstamped(self) -> Timeline:
+        """Rows with no time, by file, stream and event. The number of its line stands for each one's time."""
+        failures = self.scope["store_failures"].with_columns(event=pl.lit("store_failed"))
+        tables = (self.deliveries, self.scope["processes"], failures)
+        found = pl.concat((table.filter(pl.col("ts").is_null()) for table in tables), how="diagonal")
+        return Timeline(found.with_columns(ts=pl.from_epoch("line")), "file", "stream", "event")
 
     @cached_property
     def _spans(self) -> dict[str, tuple[float, float]]:
