@@ -152,3 +152,14 @@ def test_quotes_that_logfmt_escapes_are_read(tmp_path):
     case = CASES["apscheduler-01"]
     logfmt = wrapped(lambda ts, unit, line: f"ts={ts.isoformat()} level=info msg={json.dumps(line)}")
     assert verdicts(diagnosed(tmp_path, logfmt(files_of(case), case))) == verdicts(clean(case.name))
+
+
+@pytest.mark.parametrize("block_bytes", [2**16, 2**24])
+def test_a_weak_likeness_does_not_end_the_search_of_a_large_log(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block_bytes)
+    case = CASES["apscheduler-21"]
+    ((name, excerpt),) = files_of(case).items()
+    chatter = b"".join(b"report job %d completed in the usual time\n" % number for number in range(3000))
+    result = diagnosed(tmp_path, {name: chatter + excerpt + b"\n" + chatter})
+    assert result.bundle.sources["format"].to_list() == ["apscheduler"]
+    assert verdicts(result) == verdicts(clean(case.name))

@@ -27,7 +27,7 @@ def undated_ps(seconds, *processes):
         (ps(2000, (21, 700, "S", "python app.py clock")), ("stale_lock", "confirmed")),
         (ps(2000, (21, 310, "S", "shop worker")), ("stale_lock", "likely")),
         (undated_ps(2000, (21, "/opt/venv/bin/shop serve --with-clock")), ("live_lock", "likely")),
-        (undated_ps(2000, (21, "python3")), ("live_lock", "likely")),
+        (undated_ps(2000, (21, "python3")), ("live_lock", "confirmed")),
         (undated_ps(2000, (21, "nginx: worker process")), ("stale_lock", "likely")),
     ],
     ids=["older", "newer", "newer than its logged start", "named as in the log", "an interpreter", "another name"],

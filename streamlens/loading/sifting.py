@@ -46,7 +46,7 @@ def sift(sources: Sequence[Source], formats: Sequence[Format], progress: Callabl
             for name, last_line in sifted.last_lines.items():
                 source = named[name]
                 if sifted.formats[name] != source.formats:
-                    source.formats = list(dict.fromkeys(source.formats + sifted.formats[name]))
+                    source.formats = _chosen(source, source.formats + sifted.formats[name])
                     if source.lines:  # its earlier blocks were sifted without this format
                         late[name] = source
                 source.lines = last_line
@@ -156,12 +156,13 @@ def _recognise(lines: pl.DataFrame, sources: list[Source], formats: Sequence[For
     else:
         own = known[member.name]
         seen = _signatures(lines.filter("sample"), [found for found in signed if found not in own])
-        own = _chosen(sources[0], own, seen[member.name])
+        own = _chosen(sources[0], own + seen[member.name])
         # Once a program's own large log is recognised, only its samples are searched for a second system.
-        if not own or may_be_shared(member.head):
+        doubtful = all(found.signature and (found.weak or found.fallback) for found in own)
+        if doubtful or may_be_shared(member.head):
             sought = [found for found in signed if found not in own and not found.fallback]
             seen[member.name] += _signatures(lines, sought)[member.name]
-    return known | {source.name: _chosen(source, known[source.name], seen[source.name]) for source in unsettled}
+    return known | {source.name: _chosen(source, known[source.name] + seen[source.name]) for source in unsettled}
 
 
 def _signatures(lines: pl.DataFrame, formats: Sequence[Format]) -> dict[str, list[Format]]:
@@ -177,9 +178,9 @@ def _signatures(lines: pl.DataFrame, formats: Sequence[Format]) -> dict[str, lis
     return seen
 
 
-def _chosen(source: Source, known: list[Format], seen: list[Format]) -> list[Format]:
+def _chosen(source: Source, seen: list[Format]) -> list[Format]:
     """Strong signatures count first, then fallbacks if there were none, then weak ones that fit the rest."""
-    chosen = list(dict.fromkeys(known + [found for found in seen if not found.weak and not found.fallback]))
+    chosen = [found for found in seen if not found.weak and not found.fallback]
     chosen = chosen or ([source.fallback] if source.fallback else [found for found in seen if found.fallback][:1])
     systems = [found.system for found in chosen]
     weak = [found for found in seen if found.weak and not found.fallback and (not chosen or found.system in systems)]
