@@ -9,8 +9,8 @@ import polars as pl
 
 from streamlens import words
 from streamlens.diagnoses.outcome import Outcome, cluster
+from streamlens.diagnoses.quarantines.attempts import HANDLER
 from streamlens.diagnoses.quarantines.causes import CAUSES, Case
-from streamlens.diagnoses.quarantines.endings import HANDLER
 from streamlens.diagnoses.quarantines.ledger import USUAL_SPACING_S, ledger
 from streamlens.diagnoses.quarantines.records import Quarantine, detect
 from streamlens.diagnoses.quarantines.signs import Signs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from streamlens import words
-from streamlens.diagnoses.quarantines.endings import CRASH, HANDLER, LEASE, STORE, Attempt
+from streamlens.diagnoses.quarantines.attempts import CRASH, HANDLER, LEASE, STORE, Attempt
 from streamlens.diagnoses.quarantines.records import Quarantine
 from streamlens.diagnoses.quarantines.signs import Count
 from streamlens.diagnoses.verdict import Answer, Cited, cannot_tell, ruled_out, supported

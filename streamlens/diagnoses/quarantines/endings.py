@@ -1,56 +1,18 @@
 """What ended one attempt: the store, the handler, a lost lease or a dead worker."""
 
-from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
+from streamlens.diagnoses.quarantines.attempts import CRASH, HANDLER, LEASE, ROUND_S, STORE, Ending, is_after
+from streamlens.diagnoses.quarantines.deaths import death_after, latest_restart
 from streamlens.diagnoses.quarantines.records import Quarantine
 from streamlens.diagnoses.quarantines.signs import Signs
 from streamlens.diagnoses.timeline import NEVER, Row
 
-STORE, LEASE, CRASH, HANDLER = "store_failure", "lease_loss", "worker_crash", "handler_error"
-
-_ROUND_S = 0.5  # streams claimed together are logged within this
 _SKEW_S = 2.0  # between two workers' clocks
 _STRAY_ERRORS = 2  # a blocked loop times out a call or two by itself
 
 Reports = dict[tuple[int, str], Row]
 """What a worker said of a run, by the `id` of the run's claim and the event."""
-
-
-@dataclass
-class Ending:
-    """One way that an attempt may have ended."""
-
-    origin: str
-    row: Row | None
-    sure: bool
-    also: list[Row] = field(default_factory=list)
-
-    @property
-    def t(self) -> float:
-        """When its sign was logged."""
-        return self.row.t if self.row else NEVER
-
-
-@dataclass
-class Attempt:
-    """One strike. `claim` is None for an attempt that no log shows."""
-
-    number: int
-    t: float | None
-    claim: Row | None = None
-    endings: list[Ending] = field(default_factory=list)
-    """What may have ended it, the most probable first."""
-
-    @property
-    def ending(self) -> Ending | None:
-        """The most probable ending."""
-        return self.endings[0] if self.endings else None
-
-    @property
-    def origin(self) -> str | None:
-        """What most probably ended it."""
-        return self.endings[0].origin if self.endings else None
 
 
 def patience(spacing: float) -> float:
@@ -65,7 +27,7 @@ def endings_of(
     if named := _named(claim, taken, one, signs):
         return [named]
     # A worker runs one round at a time, so what follows its next round's claims is that round's.
-    later = signs.claims_on.first(claim.t + _ROUND_S, taken, claim.log) if signs.in_rounds else None
+    later = signs.claims_on.first(claim.t + ROUND_S, taken, claim.log) if signs.in_rounds else None
     reach = taken + patience(spacing)
     expired, done = (
         reports.get((id(claim), event)) or _own(claim, reach, event, signs)
@@ -80,7 +42,7 @@ def endings_of(
     outlived = signs.nameless_on.first(max(claim.t, taken - _SKEW_S), reach, claim.log, "lease_lost")
     until = min(taken + (0 if later else spacing), outlived.t if outlived else NEVER)
     alive = done if done and done.t < taken else claim
-    if not expired and (death := _death(alive, until, bool(found), signs)):
+    if not expired and (death := death_after(alive, until, bool(found), signs)):
         if all(ending.t > death.t for ending in found):
             # The log may be several workers', and the start another's.
             if not outlived or outlived.pid != claim.pid:
@@ -136,11 +98,6 @@ def _named(claim: Row, taken: float, one: Quarantine, signs: Signs) -> Ending | 
     return None
 
 
-def _after(row: Row, claim: Row) -> bool:
-    """Stamps may be in whole seconds, and then only the order of lines tells."""
-    return (row.t, row.line or 0) > (claim.t, claim.line or 0)
-
-
 def _own(claim: Row, until: float, event: str, signs: Signs) -> Row | None:
     """What the claim's own worker said of the stream, before it claimed that stream again."""
     if signs.in_rounds:
@@ -148,7 +105,9 @@ def _own(claim: Row, until: float, event: str, signs: Signs) -> Row | None:
 
     def first(event: str) -> Row | None:
         found = signs.of_stream.between(claim.t, until, claim.stream, event)
-        return next((row for row in found if (row.log, row.pid) == (claim.log, claim.pid) and _after(row, claim)), None)
+        return next(
+            (row for row in found if (row.log, row.pid) == (claim.log, claim.pid) and is_after(row, claim)), None
+        )
 
     row = first(event)
     again = first("claimed") if row else None
@@ -164,51 +123,9 @@ def reports_of(runs: list[Row], until: float, one: Quarantine, signs: Signs) -> 
             found = islice(signs.of_stream.between(own[0].t, until, one.row.stream, event), 4 * len(runs))
             said = [row for row in found if (row.log, row.pid) == (log, pid) and one.owns(row)]
             said = said[:1] + [row for before, row in pairwise(said) if row.t - before.t > 1]  # each may be repeated
-            if len(said) == len(own) and all(map(_after, said, own)):
+            if len(said) == len(own) and all(map(is_after, said, own)):
                 paired |= {(id(run), event): row for run, row in zip(own, said, strict=True)}
     return paired
-
-
-def _visits(start: Row, until: float, signs: Signs) -> bool:
-    """A process starts and stops cleanly, and the log goes on with no new start: it ran beside the worker."""
-    stop = signs.lives_on.first(start.t + 1e-3, until, start.log)
-    if stop is None or stop.event != "stop":
-        return False
-    again = signs.starts_on.first(stop.t, until + 60, start.log)
-    return signs.by_worker.count(stop.t + _ROUND_S, again.t - 1e-3 if again else until + 60, start.log, start.pid) > 0
-
-
-def _death(claim: Row, until: float, ended: bool, signs: Signs) -> Ending | None:
-    """The worker ended or started anew after this line of its own, and wrote nothing more.
-
-    `ended` says that the attempt has another sign.
-    """
-
-    def wrote_after(t: float) -> bool:
-        return signs.by_worker.count(t + 1e-3, until + 60, claim.log, claim.pid) > 0
-
-    reused = claim.pid == 1  # as in every container
-    visitor = False
-    for row in signs.lives_on.between(claim.t, until, claim.log):
-        visitor = _visits(row, until, signs) if row.event == "start" else visitor and row.event == "stop"
-        if visitor or not _after(row, claim):
-            continue
-        # One process may start several workers.
-        same_process = claim.pid is not None and row.pid == claim.pid and not (reused or signs.scope.system.starts_once)
-        another = claim.pid is not None and row.pid != claim.pid and not (reused and row.event == "exit")
-        if not (row.event == "start" and same_process) and not (another and wrote_after(row.t)):
-            return Ending(CRASH, row, row.event != "stop")
-    if ended:
-        return None
-    newcomer = signs.newcomers.first(claim.t + 1e-4, until, claim.log) if claim.pid is not None else None
-    if newcomer and not wrote_after(newcomer.t):
-        return Ending(CRASH, newcomer, False)
-    # A worker that comes back under a new name leaves a log that stops dead at the claim.
-    if signs.span(claim.log)[1] <= claim.t + _ROUND_S:
-        starts = (row for row in signs.lives.between(claim.t + 1e-4, until) if row.event == "start")
-        if start := next(starts, None):
-            return Ending(CRASH, start, False)
-    return None
 
 
 def _dropped(
@@ -216,7 +133,7 @@ def _dropped(
 ) -> Ending | None:
     """The worker found, when it had finished, that the stream had been taken from it."""
     # If something else ended the round, only a loss before the worker's next claim can still be this attempt's.
-    again = signs.claims_on.first(claim.t + _ROUND_S, reach, claim.log)
+    again = signs.claims_on.first(claim.t + ROUND_S, reach, claim.log)
     until = again.t if again and ended else reach
     for row in signs.nameless_on.between(taken - _SKEW_S, until, claim.log, "lease_lost"):
         if id(row) not in used and row.t > claim.t:
@@ -234,8 +151,8 @@ def _expiry(
         # Errors that appear only once a slow handler returns are the blocked worker's own broken connections.
         # And a doubtful error or two are no outage.
         if done and slow:
-            stray = not found[0].sure and signs.store.count(claim.t, done.t - _ROUND_S) <= _STRAY_ERRORS
-            if stray or found[0].t >= done.t - _ROUND_S:
+            stray = not found[0].sure and signs.store.count(claim.t, done.t - ROUND_S) <= _STRAY_ERRORS
+            if stray or found[0].t >= done.t - ROUND_S:
                 return _rivals(Ending(LEASE, done, False), *found)
         return found
     end = min(taken, expired.t if expired else taken)
@@ -259,41 +176,19 @@ def _outlasted(claim: Row, done: Row, expired: Row | None, taken: float, lease_s
     if lease_s:
         return bool(took >= 0.9 * lease_s)
     # A working store refuses the result at once, so then the lock had run out while the handler ran.
-    return bool(took > expired.t - done.t + _ROUND_S if expired else took >= (taken - claim.t) / 2)
+    return bool(took > expired.t - done.t + ROUND_S if expired else took >= (taken - claim.t) / 2)
 
 
 def endings_before(stall: Row, since: float, signs: Signs) -> list[Ending]:
     """For an attempt known only by the stall that followed it. These rest on timing alone."""
     expired = signs.of_stream.first(since, stall.t + (stall.t - since), stall.stream, "lease_expired")
     store = signs.store.last(since, min(stall.t, expired.t if expired else NEVER))
-    restart = _restart(since, stall.t, signs)
+    restart = latest_restart(since, stall.t, signs)
     if store and (expired or not restart):
         return [Ending(STORE, store, False)]
     if expired:  # the store answered whoever noticed the stall, while this worker was still at it
         return [Ending(LEASE, expired, False)] if expired.t > stall.t + 1 else []
     return [Ending(CRASH, restart, False)] if restart and not store else []
-
-
-def deaths_in_order(one: Quarantine, most: int, signs: Signs) -> list[Ending]:
-    """For an excerpt with no stamps: the death before each stall, if each of several has one and nothing else shows."""
-    lines, file, stream = signs.unstamped, one.row.file, one.row.stream
-    if lines.count(0, NEVER, file, stream, "lease_expired") or lines.count(0, NEVER, file, None, "store_failed"):
-        return []
-    stalls = [row.t for row in islice(lines.between(0, one.row.line or 0, file, stream, "stalled"), most)]
-    deaths = [lines.last(since, stall, file, None, "exit") for since, stall in pairwise([0, *stalls])]
-    found = [Ending(CRASH, Row(**vars(row) | {"ts": None, "t": None}), False) for row in deaths if row]
-    return found if len(found) == len(stalls) > 1 else []
-
-
-def _restart(start: float, end: float, signs: Signs) -> Row | None:
-    """The latest start or end of a worker whose log was already running, unless it only joined one that lives on."""
-
-    def joins(row: Row) -> bool:
-        before = signs.starts_on.last(-NEVER, row.t - 1e-3, row.log) if row.event == "start" else None
-        return bool(before and before.pid != row.pid and signs.by_worker.count(row.t, end + 60, row.log, before.pid))
-
-    found = signs.lives.between(start, end, backwards=True)
-    return next((row for row in found if signs.span(row.log)[0] < row.t - 1 and not joins(row)), None)
 
 
 def endings_of_first(
@@ -302,7 +197,7 @@ def endings_of_first(
     """For a first attempt that logs no claim. Its end lies about one spacing before the first retry, on any worker."""
     t, floor = first_retry.t, max(one.floor, first_retry.t - 1.5 * spacing - _SKEW_S)
     # What precedes the stream's previous retry belongs to an earlier event, which was acknowledged in the end.
-    previous = signs.of_stream.last(one.floor, t - _ROUND_S, first_retry.stream, "claimed")
+    previous = signs.of_stream.last(one.floor, t - ROUND_S, first_retry.stream, "claimed")
     since = max(one.floor, previous.t if previous else -NEVER, t - patience(spacing))
     for event, origin, until in (("handler_error", HANDLER, t + _SKEW_S), ("lease_lost", LEASE, t + 6 * spacing)):
         rows = signs.of_stream.between(since, until, first_retry.stream, event, backwards=True)
@@ -312,18 +207,18 @@ def endings_of_first(
     earliest = max(one.floor, t - 2 * spacing - _SKEW_S)
     same_error = signs.errors_by_text.last(earliest, t - 1e-4, error) if error else None
     # An error that a trace line gives to a named stream is that stream's; the lines above found none for this one.
-    if same_error and signs.named_errors.count(same_error.t, same_error.t + _ROUND_S, same_error.log):
+    if same_error and signs.named_errors.count(same_error.t, same_error.t + ROUND_S, same_error.log):
         same_error = None
     losses = (row for row in signs.nameless.between(t - _SKEW_S, t + 2 * spacing, "lease_lost") if id(row) not in used)
     found = {
         HANDLER: same_error,
         STORE: signs.store.last(floor, t - 1e-4),
         LEASE: next(losses, None),
-        CRASH: _restart(floor, t, signs),
+        CRASH: latest_restart(floor, t, signs),
     }
     endings = [Ending(origin, row, False) for origin, row in found.items() if row]
     # Of rival signs, take the one that lies in the attempt's own slot: just after a claim one spacing back.
-    endings.sort(key=lambda ending: not 0 <= ending.t - (t - spacing) + _ROUND_S <= spacing / 4 + _ROUND_S)
+    endings.sort(key=lambda ending: not 0 <= ending.t - (t - spacing) + ROUND_S <= spacing / 4 + ROUND_S)
     if not endings and error and (other := signs.nameless.last(floor, t - 1e-4, "handler_error")):
         return [Ending(HANDLER, other, False)]  # an error's text may change from one attempt to the next
     # An open breaker holds the next claim back by its cool-down, 30 s by default.

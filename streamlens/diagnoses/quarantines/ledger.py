@@ -4,19 +4,9 @@ from collections import Counter
 from itertools import islice, pairwise, zip_longest
 from statistics import median
 
-from streamlens.diagnoses.quarantines.endings import (
-    HANDLER,
-    LEASE,
-    STORE,
-    Attempt,
-    Ending,
-    deaths_in_order,
-    endings_before,
-    endings_of,
-    endings_of_first,
-    patience,
-    reports_of,
-)
+from streamlens.diagnoses.quarantines.attempts import HANDLER, LEASE, STORE, Attempt, Ending
+from streamlens.diagnoses.quarantines.deaths import deaths_in_order
+from streamlens.diagnoses.quarantines.endings import endings_before, endings_of, endings_of_first, patience, reports_of
 from streamlens.diagnoses.quarantines.records import Quarantine
 from streamlens.diagnoses.quarantines.signs import Signs
 from streamlens.diagnoses.timeline import Row
