@@ -131,3 +131,20 @@ def test_a_holder_that_finished_just_before_the_listing_was_not_dead(tmp_path, a
     assert causes(diagnose(tmp_path, log | {"ps.txt": ps(4900, CRON)}, anonymize=anonymize)) == [
         ("live_lock", "confirmed")
     ]
+
+
+@pytest.mark.parametrize(
+    ("date", "started", "age_s"),
+    [
+        ("2026-10-25T02:03:00+01:00", "Sun Oct 25 02:54:00 2026", 540),
+        ("Sun Oct 25 03:30:00 CET 2026", "Sun Oct 25 01:30:00 2026", 3 * 3600),
+        ("Sun Mar 29 03:30:00 CEST 2026", "Sun Mar 29 01:30:00 2026", 3600),
+        ("Sun Oct 25 03:30:00 UTC 2026", "Sun Oct 25 00:30:00 2026", 3 * 3600),
+        ("2026-10-25T03:30:00+01:00", "Sun Oct 25 01:30:00 2026", None),
+        ("Sun Oct 25 03:30:00 CET 2026", "Sun Oct 25 02:30:00 2026", None),
+        ("2026-10-20T03:30:00+02:00", "Tue Oct 20 01:30:00 2026", 2 * 3600),
+    ],
+)
+def test_a_change_of_the_clocks_does_not_make_a_process_seem_newer(tmp_path, date, started, age_s):
+    (tmp_path / "ps.txt").write_text(f"{date}\nPID STARTED COMMAND\n21 {started} node serve\n")
+    assert sl.load(tmp_path).processes.filter(pid=21)["age_s"].to_list() == [age_s]

@@ -6,14 +6,16 @@ Mon Sep 14 08:51:24 CEST 2026
 """
 
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from math import inf
 
 import polars as pl
 
 from streamlens.formats.base import MESSAGE, Format, Row, document_rows, number, row
 from streamlens.patterns import classify, grab, has
-from streamlens.sources import stamps
+from streamlens.sources import ages, stamps
 from streamlens.tables import Tables
 
 _EVENTS = {
@@ -104,7 +106,9 @@ def _process(columns: list[str], line: str) -> Row | None:
 
 def _rows(listing: Row, processes: list[Row]) -> list[Row]:
     full = [p["start"][3:].strip() if re.fullmatch(_FULL_START, p["start"]) else None for p in processes]
-    taken, *starts = stamps.read(pl.Series([listing.get("ts"), *full], dtype=pl.String))["wall"]
+    read = stamps.read(pl.Series([listing.get("ts"), *full], dtype=pl.String))
+    (taken, *starts), (offset, zone) = read["wall"], read["offset", "zone"].row(0)
+    clock = partial(ages.elapsed, offset_s=offset, zone="UTC" if re.search(r"UTC|Z$", listing.get("ts", "")) else zone)
     if taken is None and any(starts):  # with no date above it, the listing is no older than its youngest process
         taken = max(filter(None, starts))
         listing["ts"] = taken.isoformat()
@@ -112,7 +116,14 @@ def _rows(listing: Row, processes: list[Row]) -> list[Row]:
         listing["state"] = "filtered"
     ts, edge = listing.pop("ts", None), _edge(processes)
     return [row("processes", ts, event="listed", **listing)] + [
-        row("processes", ts, event="seen", age_s=_age(process, taken, start), cut=process["width"] >= edge, **process)
+        row(
+            "processes",
+            ts,
+            event="seen",
+            age_s=_age(process, taken, start, clock),
+            cut=process["width"] >= edge,
+            **process,
+        )
         for process, start in zip(processes, starts, strict=True)
         if not process["zombie"] and not _ONLOOKER.match(process["program"])
     ]
@@ -134,16 +145,19 @@ def _is_selection(processes: list[Row]) -> bool:
     return not has_init and (len(processes) < 3 or all(process["on_terminal"] for process in processes))
 
 
-def _age(process: Row, taken: datetime | None, start: datetime | None) -> float | None:
+def _age(
+    process: Row, taken: datetime | None, start: datetime | None, elapsed: Callable[[datetime, datetime], float | None]
+) -> float | None:
     if process["elapsed"] and (parts := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(?:(\d+):)?(\d+)", process["start"])):
         days, first, second, seconds = parts.groups()
         hours, minutes = (first, second) if second else (None, first)
         return int(days or 0) * 86_400 + int(hours or 0) * 3600 + int(minutes or 0) * 60 + int(seconds)
     if taken and start:
-        return (taken - start).total_seconds()
+        return elapsed(start, taken)
     if taken and (today := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)([AP]M)?", process["start"])):
         hour = int(today[1]) % 12 + 12 * (today[3] == "PM") if today[3] else int(today[1])
-        return ((taken - taken.replace(hour=hour, minute=int(today[2]), second=0)) % timedelta(days=1)).total_seconds()
+        on_the_wall = (taken - taken.replace(hour=hour, minute=int(today[2]), second=0)) % timedelta(days=1)
+        return elapsed(taken - on_the_wall, taken)
     return None
 
 
