@@ -223,8 +223,8 @@ def lab(paths: tuple[str, ...], output: Path | None, port: int | None, **options
 def main() -> None:
     """Run a command. Whatever goes wrong is one line, never a traceback, and never status 1, which means findings."""
     gc.disable()  # a command is short, and collecting as it imports would only slow it
-    # polars hands this to its allocator. With its default of four arenas a core, threads reuse too little memory.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{max((os.cpu_count() or 1) // 2, 1)}")
+    # polars hands this to its allocator, which otherwise keeps freed memory for long, in four arenas for each core.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{max((os.cpu_count() or 1) // 2, 1)},dirty_decay_ms:100")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that runners and spools are cleared
     status = 2
     try:
