@@ -1,11 +1,13 @@
 """The time between two readings of a wall clock, which may have been changed in between."""
 
 from datetime import datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from streamlens.sources.stamps import ZONES
 
 _HOUR_MATTERS = timedelta(days=2)  # to the age of something older, a lost hour makes no difference
+_zone = cache(ZoneInfo)  # its own cache holds eight, and more than that are tried for each process
 
 
 def elapsed(start: datetime, now: datetime, offset_s: int | None, zone: str | None) -> float | None:
@@ -23,4 +25,4 @@ def elapsed(start: datetime, now: datetime, offset_s: int | None, zone: str | No
 
 def _offsets(wall: datetime, zone: str) -> set[timedelta]:
     """Two, in the hour that comes twice."""
-    return {wall.replace(tzinfo=ZoneInfo(zone), fold=fold).utcoffset() or timedelta() for fold in (0, 1)}
+    return {wall.replace(tzinfo=_zone(zone), fold=fold).utcoffset() or timedelta() for fold in (0, 1)}
