@@ -56,16 +56,17 @@ _FRAME = r"at (?:async )?(?:\w+\.)*_?(?:Sqlite|Postgres)Store\.(\w+)"
 _DRAIN = "run_drain_cycle|DrainController"
 _LOAD = r"at (?:async )?(?:\w+\.)?load "
 _ENTRY = r"[^\s,]+(?: \[#[^\]]*\])? (?:✓ @-?\d+ )?[✓⚠✗⊘] @-?\d+(?:/\d+)?(?: \(Blocking)?"
+_GAVE_UP = r"(?:after \d+ (?:retries|claims)|on non-retryable)"
 _KINDS = {
     "start": r"^\[act\] \+ store:",
     "stop": r"^SIG(?:TERM|INT)|^\[act\] - \w*Store",
     "claimed": r"^Retrying .+@-?\d+ \(\d+\)",
-    "blocking": r"^Blocking .+ (?:after \d+ (?:retries|claims)|on non-retryable)",
+    "blocking": f"^Blocking .+ {_GAVE_UP}",
     "lease_lost": r"^drain: \d+ of \d+ acks were dropped",
     "drained": "^>> drained",
     "uncaught": "^Uncaught Exception|^Unhandled Rejection",
 }
-_BEHIND_PREFIX = r'(?:ERROR +|"msg": ?")Blocking .+ (?:after \d+ (?:retries|claims)|on non-retryable)'
+_BEHIND_PREFIX = f'(?:ERROR +|"msg": ?")Blocking .+ {_GAVE_UP}'
 _NO_PROGRESS = "claims with no acknowledged progress"
 
 
@@ -138,7 +139,7 @@ def _parse_log(lines: pl.DataFrame) -> Tables:
     ]
     told = classify(SAID, {"no_progress": _NO_PROGRESS, "non_retryable": "on non-retryable", "errors": "retries"})
     quarantines = records.filter(kind == "blocking").with_columns(
-        stream=grab(SAID, r"^Blocking (.+?) (?:after \d+ (?:retries|claims)|on non-retryable)"),
+        stream=grab(SAID, f"^Blocking (.+?) {_GAVE_UP}"),
         kind=told,
         strikes=number(SAID, r" after (\d+) ") + (told == "errors").cast(pl.Int8),
         stated_reason=SAID,

@@ -28,9 +28,7 @@ def sources_table(
         bad = min(bad, source.lines)
         is_document = bool(source.formats and source.formats[0].document)
         good = min(source.lines if is_document else used.get(name, (0, None))[0] + source.routine, source.lines - bad)
-        status, note = _status(source, good, bad, first_bad, twins.get(name))
-        if name in parsed.misread and not member.problem:
-            status, note = "partial" if good else "unreadable", parsed.misread[name]
+        status, note = _status(source, good, bad, first_bad, twins.get(name), parsed.misread.get(name))
         start, end = spans.get(name, (None, None))
         rows.append(
             {
@@ -66,7 +64,7 @@ def _counts(lines: list[pl.DataFrame]) -> dict[str, tuple[int, int | None]]:
 
 
 def _status(
-    source: Source, good: int, bad: int, first_bad: int | None, twin: tuple[bool, str] | None
+    source: Source, good: int, bad: int, first_bad: int | None, twin: tuple[bool, str] | None, misread: str | None
 ) -> tuple[str, str | None]:
     member = source.member
     if member.skipped:
@@ -75,6 +73,9 @@ def _status(
         if good or (source.is_log and source.lines and not bad):
             return "partial", f"{member.problem}; what precedes that was read"
         return "unreadable", member.problem
+    damaged = "partial" if good else "unreadable"
+    if misread:
+        return damaged, misread
     if not source.formats:
         return ("unrecognised", None) if member.head.strip() else ("skipped", "empty")
     if twin and twin[0]:
@@ -85,9 +86,8 @@ def _status(
         where = f", the first at line {first_bad}" if first_bad else ""
         notes.append(f"{bad:,} rejected as malformed or undated{where}")
     # A cut last line or a title is ordinary. More than that, and silence may only mean that we could not read.
-    misread = bad > max(2, good // 20) or (bad and not good)
-    damaged = "partial" if good else "unreadable"
-    return damaged if misread else "read", "; ".join(notes) or None
+    too_many = bad > max(2, good // 20) or (bad and not good)
+    return damaged if too_many else "read", "; ".join(notes) or None
 
 
 def _sample(source: Source) -> str | None:

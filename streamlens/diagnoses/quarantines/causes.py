@@ -43,6 +43,11 @@ class Case:
         return [attempt.origin for attempt in self.attempts]
 
     @property
+    def all_sure(self) -> bool:
+        """Whether lines show what ended every attempt."""
+        return all(attempt.ending and attempt.ending.sure for attempt in self.attempts)
+
+    @property
     def kind(self) -> str:
         """Why the system says it gave up: `no_progress`, `errors` or `non_retryable`."""
         kind: str = self.quarantine.row.kind
@@ -84,7 +89,7 @@ def _unreported(origin: str, case: Case) -> Answer:
         return ruled_out("the handler's own error brought the quarantine about")
     share = number / max(total - case.origins.count(HANDLER), 1)
     if share >= 0.5:
-        sure = number == total and all(attempt.ending and attempt.ending.sure for attempt in case.attempts)
+        sure = number == total and case.all_sure
         told = case.tally(origin) + (case.error(origin) if origin == STORE else "")
         told += f"; no log shows what ended {'the other' if unknown == 1 else f'{unknown} others'}" if unknown else ""
         whole = bool(case.quarantine.strikes) or total > 1
@@ -120,7 +125,7 @@ def handler_error(case: Case) -> Answer:
         return ruled_out("the system gave up without spending its retries on the handler's errors")
     if _inherited(case):
         return ruled_out(f"only {case.tally(HANDLER)}")
-    sure = bool(case.attempts) and all(attempt.ending and attempt.ending.sure for attempt in case.attempts)
+    sure = bool(case.attempts) and case.all_sure
     if sure or not case.system.first_attempt_silent:
         tries = words.count(max(len(case.attempts), 1), "attempt")
         return supported(f"the handler failed on each of its {tries}{case.error(HANDLER)}", *case.cited(), shown=True)
@@ -141,7 +146,7 @@ def handler_error_early(case: Case) -> Answer:
             else "no retry was due"
         )
     if not inherited:
-        unsure = case.system.first_attempt_silent and not all(a.ending and a.ending.sure for a in case.attempts)
+        unsure = case.system.first_attempt_silent and not case.all_sure
         return cannot_tell("attempts") if unsure else ruled_out("every strike was the handler's own")
     told = f"only {case.tally(HANDLER)}{case.error(HANDLER)}; {case.tally(inherited[0])}, which cut its retries short"
     sure = any(a.ending and a.ending.sure and a.ending.origin != HANDLER for a in case.attempts)

@@ -57,9 +57,7 @@ def endings_of(
         first = HANDLER if one.row.kind == "errors" and error.t < store.t else STORE
         found = sorted(_rivals(*found), key=lambda ending: ending.origin != first)
     if lost := _dropped(claim, taken, reach, signs, used, later, ended=bool(found)):
-        for ending in (*found, lost) if found else ():
-            ending.sure = False
-        return [*found, lost]
+        return _rivals(*found, lost) if found else [lost]
     return _expiry(claim, taken, expired, done, found, signs) if expired or done else found
 
 

@@ -6,17 +6,14 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 from streamlens import words
-from streamlens.diagnoses.scheduler_gaps.gaps import Gap
+from streamlens.diagnoses.scheduler_gaps.gaps import MOST, NEARLY_ALL, Gap
 from streamlens.diagnoses.scheduler_gaps.jobs import RAN
 from streamlens.diagnoses.scheduler_gaps.life import Life, Stretch
 from streamlens.diagnoses.scheduler_gaps.lock import ALIVE, DEAD, ITSELF, Lock
-from streamlens.diagnoses.scheduler_gaps.lock_search import MOST
 from streamlens.diagnoses.timeline import NEVER, Row
 from streamlens.diagnoses.verdict import Answer, Cited, cannot_tell, ruled_out, supported
 from streamlens.systems import System
 
-NEARLY_ALL = 0.75
-"""Lines confirm a cause only if it accounts for this much of the gap."""
 _FIRST_BACKOFF_S = 130
 
 

@@ -12,6 +12,11 @@ from streamlens.diagnoses.scheduler_gaps.rhythm import long_waits
 from streamlens.diagnoses.scheduler_gaps.slots import Rhythm, Wait, lost_slots
 from streamlens.diagnoses.timeline import NEVER, SECONDS, Row, rows
 
+MOST = 0.5
+"""A cause must account for at least this much of a gap."""
+NEARLY_ALL = 0.75
+"""Lines confirm a cause only if it accounts for this much of the gap."""
+
 _series, _outcome, _t = pl.col("series"), pl.col("outcome"), pl.col("t")
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from streamlens import words
-from streamlens.diagnoses.scheduler_gaps.gaps import Gap
+from streamlens.diagnoses.scheduler_gaps.gaps import NEARLY_ALL, Gap
 from streamlens.diagnoses.scheduler_gaps.jobs import RAN, Jobs
 from streamlens.diagnoses.scheduler_gaps.launches import names_job, squash
 from streamlens.diagnoses.scheduler_gaps.life import Life, Listing, Lives, started
@@ -15,7 +15,6 @@ from streamlens.diagnoses.timeline import NEVER, Row, Timeline
 from streamlens.diagnoses.verdict import Cited
 
 _DAY_S = 86_400
-_MOSTLY = 0.75
 _OF_THE_HOST = re.compile(r"\[|(?:\S*/)?(?:init|systemd|launchd)(?: |$)")  # a kernel thread, or init
 _INTERPRETER = re.compile(r"(?:\S*/)?(?:(?:ba|da|k|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node|java)")
 
@@ -115,7 +114,7 @@ class Holders:
         """A guard may call a lock stale for its age alone, so the holder's own lines come first."""
         refusals = gap.tries["blocked"]
         line = self._last_line(lock, gap, refusals[0].t, gap.until + (gap.until - gap.start))
-        if line and gap.share((gap.start, line.t)) >= _MOSTLY:
+        if line and gap.share((gap.start, line.t)) >= NEARLY_ALL:
             told = f"pid {lock.pid} was still logging at {words.clock(line.t)}"
             return lock.settle(ALIVE, told, (line, "the holder logs"), shown=False)
         if reclaimed := self._guards.first(refusals[-1].t, gap.until + 60, gap.before.job, "reclaimed"):

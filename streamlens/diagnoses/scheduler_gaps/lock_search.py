@@ -5,7 +5,7 @@ from functools import cached_property
 import polars as pl
 
 from streamlens import words
-from streamlens.diagnoses.scheduler_gaps.gaps import Gap
+from streamlens.diagnoses.scheduler_gaps.gaps import MOST, Gap
 from streamlens.diagnoses.scheduler_gaps.holders import Holders
 from streamlens.diagnoses.scheduler_gaps.jobs import Jobs
 from streamlens.diagnoses.scheduler_gaps.launches import squash
@@ -13,9 +13,6 @@ from streamlens.diagnoses.scheduler_gaps.life import Life, Lives
 from streamlens.diagnoses.scheduler_gaps.lock import ALIVE, DEAD, TAKEOVER_S, Lock, label
 from streamlens.diagnoses.timeline import NEVER, Row, Timeline, rows
 from streamlens.diagnoses.verdict import Cited
-
-MOST = 0.5
-"""A cause must account for at least this much of a gap."""
 
 _state = pl.col("state")
 

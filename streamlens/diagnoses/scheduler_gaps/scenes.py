@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from streamlens.diagnoses.scheduler_gaps.causes import Scene, share_down
-from streamlens.diagnoses.scheduler_gaps.gaps import Gap
+from streamlens.diagnoses.scheduler_gaps.gaps import MOST, Gap
 from streamlens.diagnoses.scheduler_gaps.jobs import Jobs
 from streamlens.diagnoses.scheduler_gaps.life import Lives
-from streamlens.diagnoses.scheduler_gaps.lock_search import MOST, Locks
+from streamlens.diagnoses.scheduler_gaps.lock_search import Locks
 from streamlens.diagnoses.timeline import NEVER, Row, Timeline
 
 _LONG_RUN_S = 10  # shorter turns hold nobody up
